@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -14,19 +15,22 @@ class Timed:
     output: str
     seconds: float
     gigabytes: float  # peak resident memory
+    waiting: float = 0  # seconds, for a local target
 
 
-def timed_command(*words) -> Timed:
-    """Run `copyrisk` in a fresh process."""
+def timed_command(*words, clocked=False) -> Timed:
+    """Run `copyrisk` in a fresh process. `clocked` times its target too."""
+    program = [Path(__file__).with_name("clocked.py")] if clocked else ["-m", "copyrisk"]
     began = time.perf_counter()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT if "--json" not in words else subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-m", "copyrisk", *map(str, words)], text=True, **pipes) as process:
+    with subprocess.Popen([sys.executable, *program, *map(str, words)], text=True, **pipes) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"copyrisk {' '.join(map(str, words))} failed: {output}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return Timed(output, time.perf_counter() - began, usage.ru_maxrss * unit / 1e9)
+    output, waiting = output.rstrip().rsplit("\n", 1) if clocked else (output, 0)
+    return Timed(output, time.perf_counter() - began, usage.ru_maxrss * unit / 1e9, float(waiting))
 
 
 def header(*columns):

@@ -1,4 +1,4 @@
-"""Train a shipped starting point: `python scripts/pretrain.py restorer|denoiser|upscaler`.
+"""Train a shipped starting point: `python scripts/pretrain.py NAME`.
 
 No audited model takes part. The networks learn to undo synthetic degradations of free pictures.
 """
@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from training import to_8_bits, train
 
 from copyrisk.students.linear import Filter
-from copyrisk.students.pretrained import DENOISER, RESTORER, UPSCALER
+from copyrisk.students.pretrained import COLOUR_DENOISER, DENOISER, RESTORER, UPSCALER
 
 rng = np.random.default_rng(0)
 
@@ -63,10 +63,8 @@ def restoration(pictures):
 
 
 def denoising(pictures):
-    grey = pictures.mean(1, keepdim=True)
-
     def example():
-        clean = ((patch(grey, 48, rng) - 0.5) * rng.uniform(0.9, 1.4) + 0.5).clamp(0, 1)
+        clean = ((patch(pictures, 48, rng) - 0.5) * rng.uniform(0.9, 1.4) + 0.5).clamp(0, 1)
         noisy = to_8_bits(clean + torch.randn(clean.shape) * rng.uniform(5, 50, 2).mean() / 255)
         return noisy, clean - noisy
 
@@ -84,11 +82,13 @@ def upscaling(pictures):
     return example
 
 
-# What is made, what it begins from, its examples, steps and learning rate.
+# What is made, what it begins from, its examples, steps and learning rate. Run them in this order.
 JOBS = {
     "restorer": (RESTORER, None, restoration, 18_000, 1),
-    "denoiser": (DENOISER, RESTORER, denoising, 12_000, 0.5),
+    "denoiser": (DENOISER, RESTORER, lambda pictures: denoising(pictures.mean(1, keepdim=True)), 12_000, 0.5),
+    "colour-denoiser": (COLOUR_DENOISER, DENOISER, denoising, 16_000, 0.5),
     "upscaler": (UPSCALER, None, upscaling, 10_000, 1),
+    "upscaler-again": (UPSCALER, UPSCALER, upscaling, 18_000, 0.5),
 }
 
 if __name__ == "__main__":

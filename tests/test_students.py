@@ -139,7 +139,7 @@ def test_fit_runs_on_the_gpu(tmp_path, recipe):
 
 
 def test_fit_works_in_bfloat16(tmp_path, monkeypatch):
-    monkeypatch.setattr("copyrisk.attacks.image.fast.native_bf16", lambda device: True)
+    monkeypatch.setattr("copyrisk.attacks.image.plan.native_bf16", lambda device: True)
     result = copyrisk.audit(curved, pictures(8, size=(16, 16)), steps=12, out=tmp_path)
     assert result.images.curve[-1].value > result.images.curve[0].value
 
@@ -149,7 +149,7 @@ def test_added_blocks_start_from_the_pretrained_function_and_are_stored(tmp_path
         return copyrisk.audit(curved, pictures(8), steps=6, out=tmp_path / name)
 
     plain = audit("plain")
-    monkeypatch.setattr(fast, "plan", lambda *_: fast.Plan(side=40, batch=4, growth=1, bf16=False, look=1e6))
+    monkeypatch.setattr(fast, "plan", lambda *_: fast.Plan(40, 4, (32, 56, 64), (2, 3, 3), False, 1e6))
     grown = audit("grown")
     assert copyrisk.load_copy(grown).model.reach > copyrisk.load_copy(plain).model.reach
     assert grown.fidelity.value == pytest.approx(plain.fidelity.value, abs=0.5)

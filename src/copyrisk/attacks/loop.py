@@ -117,7 +117,7 @@ def seed_all(seed: int) -> None:
         torch.cuda.manual_seed_all(seed)
 
 
-def scale_rates(optimisers: Sequence[torch.optim.Optimizer], factor: float) -> None:
+def scale_rates(optimisers: Sequence[torch.optim.Optimizer], factor: float | Tensor) -> None:
     """Schedules here follow the budget that is spent, which no stepping scheduler can."""
     for optimiser in optimisers:
         for group in optimiser.param_groups:

@@ -42,11 +42,13 @@ class Muon(torch.optim.Optimizer):
             kernels = [kernel.permute(0, 2, 3, 1) for kernel in group["params"]]
             grads = torch.stack([kernel.grad.permute(0, 2, 3, 1).flatten(1) for kernel in group["params"]])
             state = self.state[group["params"][0]]
-            state["velocity"] = grads + group["momentum"] * state.get("velocity", 0)
-            updates = orthogonalise(grads.add_(state["velocity"], alpha=group["momentum"]))
+            if "velocity" not in state:
+                state["velocity"] = torch.zeros_like(grads)
+            velocity = state["velocity"].mul_(group["momentum"]).add_(grads)  # in place, for a CUDA graph
+            updates = group["lr"] * orthogonalise(grads.add_(velocity, alpha=group["momentum"]))
+            kept = 1 - group["lr"] * group["decay"]
             for kernel, update in zip(kernels, updates, strict=True):
-                kernel.mul_(1 - group["lr"] * group["decay"])
-                kernel.sub_(update.reshape(kernel.shape), alpha=group["lr"])
+                kernel.mul_(kept).sub_(update.reshape(kernel.shape))
 
 
 def muon_and_adam(net: nn.Module, lr: float, adam_lr: float, decay: float) -> list[torch.optim.Optimizer]:
@@ -56,4 +58,6 @@ def muon_and_adam(net: nn.Module, lr: float, adam_lr: float, decay: float) -> li
     for name, tensor in net.named_parameters():
         if tensor.requires_grad:
             (inner if tensor.ndim == 4 and not name.startswith(("stem", "head")) else rest).append(tensor)
-    return [Muon(inner, lr, decay), torch.optim.Adam([{"params": rest}], adam_lr, betas=(0.9, 0.99), fused=True)]
+    on_gpu = any(tensor.is_cuda for tensor in rest)
+    adam = torch.optim.Adam([{"params": rest}], adam_lr, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
+    return [Muon(inner, lr, decay), adam]

@@ -14,10 +14,11 @@ from copyrisk.measures.quality import psnr, quality
 from copyrisk.measures.verdict import FEWEST_SAMPLES
 from copyrisk.runs.result import Point, Quality
 from copyrisk.students.copy import ImageCopy
+from copyrisk.students.corrected import Corrected
 from copyrisk.tensors import to_tensor
 
 LEAST_TILE = 32  # pixels a side
-CURVE_CASES, CURVE_SIDE = 6, 96
+CURVE_CASES, CURVE_SIDE = 8, 64
 KEPT_VALUES = 2**23  # of answers that are kept for the report's pictures, and need not be made again
 
 
@@ -88,9 +89,11 @@ def _tiles(image: Pixels) -> list[Pixels]:
 def curve(
     copy: ImageCopy, snapshots: list[tuple[float, dict[str, Tensor]]], evidence: Evidence, steps: int
 ) -> list[Point]:
-    """Fidelity against time, on small centres of a few test images so that it costs little beside the fit."""
-    count = min(max(steps // 100, 2), CURVE_CASES)
+    """Fidelity against time, on small centres of a few test images and with one view, so that it costs little."""
+    count = min(max(steps // 150, 2), CURVE_CASES)
     cases = [_centre(case, evidence.geometry.scale) for case in islice(evidence.cases(), count)]
+    if isinstance(copy.model, Corrected):
+        copy.model.views = copy.model.views[:1]
     points = []
     for seconds, weights in snapshots:
         copy.model.load_state_dict(weights)

@@ -1,5 +1,7 @@
 """Arguments in, text out. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import sys
 import warnings
 
@@ -12,6 +14,9 @@ from copyrisk.errors import CopyriskError
 
 
 def main() -> None:
+    # torch's import makes a million objects that last. Searching them for cycles, then and at exit, takes a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # other libraries' warnings are for programmers
     try:

@@ -48,7 +48,9 @@ class Start:
 
 RESTORER = Start("restorer", Geometry(3, 3, 1), (24, 48, 64), (1, 2, 2))
 DENOISER = Start("denoiser", Geometry(1, 1, 1), RESTORER.widths, RESTORER.depths)
+COLOUR_DENOISER = Start("colour-denoiser", RESTORER.geometry, RESTORER.widths, RESTORER.depths)
 UPSCALER = Start("upscaler", Geometry(3, 3, 4), (48,), (6,))
+SPECIALISTS = (DENOISER,)
 
 
 def start_for(geometry: Geometry) -> Start:
@@ -57,4 +59,4 @@ def start_for(geometry: Geometry) -> Start:
 
 def starts_for(geometry: Geometry) -> list[Start]:
     """The general one, and then any specialist of the same shape."""
-    return [start_for(geometry), *[DENOISER] * (geometry == DENOISER.geometry)]
+    return [start_for(geometry), *(start for start in SPECIALISTS if start.geometry == geometry)]

@@ -51,6 +51,19 @@ class UNet(nn.Module):
         for tensor in self.head.parameters():
             nn.init.zeros_(tensor)
 
+    @torch.no_grad()
+    def inherit(self, smaller: "UNet") -> None:
+        """Take on the function of a network that is no wider or deeper. What is added has no effect until trained."""
+        known = smaller.state_dict()
+        for name, tensor in self.state_dict().items():
+            if name not in known:
+                tensor.zero_()
+                continue
+            corner = tuple(map(slice, known[name].shape))
+            # Added channels keep their random weights, or they could never learn. The old ones just do not read them.
+            tensor[(slice(None), corner[1]) if name.startswith("up") and tensor.ndim == 4 else corner[0]] = 0
+            tensor[corner] = known[name]
+
     def forward(self, x: Tensor, code: Tensor | None = None) -> Tensor:
         h = self.stem((x - 0.5) * GAIN)
         if code is not None:

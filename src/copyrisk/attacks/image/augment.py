@@ -32,7 +32,7 @@ def apply_code(windows: Windows, code: Tensor) -> Windows:
     planes = [windows.x, windows.y, windows.weight, windows.clipped]
     views = (code[:, :3] @ torch.tensor([MIRROR, FLIP, TRANSPOSE]).float()).long().tolist()
     x, y, weight, clipped = (torch.stack(list(map(turn, plane, views))) for plane in planes)
-    negative, shift = code[:, 3:5].to(x.device).T[..., None, None, None]
+    negative, shift = code[:, 3:5].to(x.device, non_blocking=True).T[..., None, None, None]
     sign = 1 - 2 * negative
     return Windows(negative + sign * x + BRIGHTNESS * shift, sign * y, weight, sign * clipped)
 

@@ -1,6 +1,5 @@
 """The tuned recipe: start from the best free guess, fine-tune on windows, keep what validates."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,40 +8,20 @@ from copyrisk.attacks.image import augment
 from copyrisk.attacks.image.job import Fitted, Job
 from copyrisk.attacks.image.keeper import Keeper
 from copyrisk.attacks.image.mending.mender import Mender
+from copyrisk.attacks.image.plan import Plan, plan
 from copyrisk.attacks.image.rehearsal import Rehearsal, lacks_calm
 from copyrisk.attacks.image.start import begin, best_pretrained
+from copyrisk.attacks.image.step import Step
 from copyrisk.attacks.image.windows import Sampler
-from copyrisk.attacks.loop import Budget, Fitting, passes, scale_rates
-from copyrisk.attacks.muon import muon_and_adam
+from copyrisk.attacks.loop import Budget, Fitting, passes
 from copyrisk.students.copy import Blueprint
 from copyrisk.students.corrected import Corrected
 from copyrisk.students.linear import Filter
-from copyrisk.students.pretrained import start_for
 from copyrisk.students.unet import UNet
-from copyrisk.tensors import best_device, native_bf16
+from copyrisk.tensors import best_device
 
 BUDGET = Budget(seconds=20)
 CHECKS = (0.03, 0.1, 0.25, 0.5, 0.75)  # fractions of the budget at which the copy is validated
-LOOK_PIXELS = 25_000  # of answers that may be searched or mended, for each second of two cores
-LR, ADAM_LR, DECAY = 0.004, 0.0007, 0.03
-
-
-@dataclass(frozen=True)
-class Plan:
-    side: int  # of a window, in input pixels
-    batch: int
-    growth: int  # blocks added to each stage of the pretrained network
-    bf16: bool
-    look: float  # pixels
-
-
-def plan(job: Job, budget: Budget, device: torch.device) -> Plan:
-    bf16, gpu = native_bf16(device), device.type == "cuda"
-    # Rough speed beside two cores in float32. It is not measured, so that a resumed fit plans alike.
-    speed = 8 if gpu else min(torch.get_num_threads(), 8) / 2 * (2 if bf16 else 1)
-    work = budget.seconds * speed if budget.seconds else (budget.steps or 0) / 50
-    side = 40 if job.geometry.scale == 1 else 24
-    return Plan(side * 2 if gpu else side, 8 if gpu or work > 150 else 4, int(work > 300), bf16, work * LOOK_PIXELS)
 
 
 def fit(job: Job, fitting: Fitting) -> Fitted:
@@ -79,9 +58,8 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
         return state
 
     rounding = max(job.quantum, 2**-16) ** 2 / 12
-    boost = 4 if fresh else 1
-    optimisers = muon_and_adam(model.net, LR * boost, ADAM_LR * boost, DECAY)
-    stateful = {"net": model.net, "average": keeper.average, "muon": optimisers[0], "adam": optimisers[1]}
+    step = Step(model.net, floor=8 * rounding, bf16=chosen.bf16)
+    stateful = {"net": model.net, "average": keeper.average, "muon": step.muon, "adam": step.adam}
     sampler.subtract(model.base)
     rehearsal = Rehearsal(model.net, sampler.training(32)) if textured else None
     for done in fitting.steps(stateful):
@@ -98,17 +76,8 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
             break  # only the answers' rounding is left to explain
         code = augment.random_code(chosen.batch, augmenter.active(done))
         batch = augment.apply_code(sampler.training(chosen.batch), code)
-        with torch.autocast(device.type, torch.bfloat16, enabled=chosen.bf16):
-            guess = model.net(batch.x.contiguous(memory_format=torch.channels_last), code.to(device))
-        # The mean of logarithms is mean PSNR. It also keeps a few hard windows from taking over.
-        loss = (batch.errors(guess.float()) + 8 * rounding).log().mean()
-        if rehearsal:
-            loss = loss + rehearsal.loss(model.net) / chosen.batch
-        model.net.zero_grad(set_to_none=False)
-        loss.backward()
-        scale_rates(optimisers, min((fitting.step + 1) / 20, 1 - done))
-        for optimiser in optimisers:
-            optimiser.step()
+        rate = _boldness(job, keeper.gain, fresh) * min((fitting.step + 1) / 20, 1 - done)
+        step(rate, batch, code, rehearsal.window() if rehearsal else ())
         keeper.follow()
 
     keeper.validate()
@@ -118,20 +87,24 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
     return Fitted(best, blueprint, notes, *mender.findings(mending))
 
 
+def _boldness(job: Job, gain: float, fresh: bool) -> float:
+    """The factor on the learning rates.
+
+    An upscaler that the fit soon leaves behind has far to go. A restorer does not get the same push: it would forget
+    the scenes that the query does not show.
+    """
+    return max(4 if fresh else 1, min(gain**2, 6) if job.geometry.scale > 1 else 1)
+
+
 def _student(job: Job, chosen: Plan, pretrained: Corrected) -> tuple[Corrected, Blueprint]:
-    start = start_for(job.geometry)
     blueprint = Blueprint(student=job.student or "unet", geometry=job.geometry, edges="replicate", views=(0,))
     if blueprint.student == "unet":
-        depths = tuple(depth + chosen.growth for depth in start.depths)
-        blueprint = blueprint.model_copy(update={"widths": start.widths, "depths": depths})
+        blueprint = blueprint.model_copy(update={"widths": chosen.widths, "depths": chosen.depths})
     model = blueprint.build(job.own)
     assert isinstance(model, Corrected)
     if isinstance(model.net, UNet):
-        # Added blocks start at zero, which leaves the pretrained function as it is.
-        zeros = {name: torch.zeros_like(tensor) for name, tensor in model.net.state_dict().items()}
-        model.net.load_state_dict(zeros | pretrained.net.state_dict())
-    for tensor in model.net.parameters():
-        tensor.grad = torch.zeros_like(tensor)  # a published network may leave some of its weights unused
+        assert isinstance(pretrained.net, UNet)
+        model.net.inherit(pretrained.net)
     return model, blueprint
 
 

@@ -35,6 +35,12 @@ class Keeper:
         self.narrow = narrow
         self.pace = 0.0  # seconds for one pass over the validation blocks
 
+    @property
+    def gain(self) -> float:
+        """How many times smaller the best error is than the first."""
+        memo = self.fitting.memo
+        return float(memo["first error"] / memo["error"]) if memo["error"] else 1
+
     def guess(self, x: Tensor) -> Tensor:
         return self.average(x.contiguous(memory_format=torch.channels_last))
 

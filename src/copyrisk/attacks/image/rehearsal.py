@@ -36,8 +36,11 @@ class Rehearsal:
         self.x = (calm + (0.8 + noise) * windows.y.std() * torch.randn_like(x)).clamp(0, 1)
         self.y = net(self.x)
 
-    def loss(self, net: nn.Module) -> Tensor:
-        """On the scale of one window's."""
-        chosen = torch.randint(len(self.x), (1,))
-        guess = net(self.x[chosen].contiguous(memory_format=torch.channels_last))
-        return (F.mse_loss(guess, self.y[chosen]) + LEEWAY).log()
+    def window(self) -> tuple[Tensor, Tensor]:
+        chosen = int(torch.randint(len(self.x), ()))
+        return self.x[chosen, None], self.y[chosen, None]
+
+
+def drift(net: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+    """The loss on a rehearsed window, on the scale of one real window's."""
+    return (F.mse_loss(net(x.contiguous(memory_format=torch.channels_last)), y) + LEEWAY).log()
