@@ -50,7 +50,7 @@ RESTORER = Start("restorer", Geometry(3, 3, 1), (24, 48, 64), (1, 2, 2))
 DENOISER = Start("denoiser", Geometry(1, 1, 1), RESTORER.widths, RESTORER.depths)
 COLOUR_DENOISER = Start("colour-denoiser", RESTORER.geometry, RESTORER.widths, RESTORER.depths)
 UPSCALER = Start("upscaler", Geometry(3, 3, 4), (48,), (6,))
-SPECIALISTS = (DENOISER,)
+SPECIALISTS = (DENOISER, COLOUR_DENOISER)
 
 
 def start_for(geometry: Geometry) -> Start:
