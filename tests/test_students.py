@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from material import curved, picture, pictures
+from PIL import Image
 from torch import nn
 from torch.nn import functional as F
 
@@ -111,6 +112,22 @@ def test_export_has_free_sizes_and_matches_apply(tmp_path):
         (y,) = session.run(None, {"input": image.transpose(2, 0, 1)[None].astype(np.float32) / 255})
         assert np.abs(y[0].transpose(1, 2, 0) * 255 - copy(image)).max() < 0.51
     assert str(tmp_path.home()).encode() not in (tmp_path / "copy.onnx").read_bytes()
+
+
+def test_fewer_views_give_the_same_in_apply_and_export(tmp_path):
+    image = picture(77, (32, 40))
+    result = copyrisk.audit(
+        lambda x: F.avg_pool2d(x, 3, 1, 1) ** 2, pictures(8), degrade="noise:20", steps=60, out=tmp_path / "run"
+    )
+    whole, lone = (copyrisk.load_copy(result, views=views) for views in (None, 1))
+    assert len(whole.model.views) > 1 and not np.array_equal(whole(image), lone(image))
+    session = onnxruntime.InferenceSession(copyrisk.export(result, tmp_path / "copy.onnx", views=1).path)
+    (y,) = session.run(None, {"input": image.transpose(2, 0, 1)[None].astype(np.float32) / 255})
+    assert np.abs(y[0].transpose(1, 2, 0) * 255 - lone(image)).max() < 0.51
+    (written,) = copyrisk.apply(result, [image], tmp_path / "out", views=1)
+    assert np.array_equal(Image.open(written), lone(image))
+    with pytest.raises(copyrisk.InputError, match="--views must be 1 or more"):
+        copyrisk.load_copy(result, views=0)
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)

@@ -21,7 +21,7 @@ from copyrisk.targets.base import Profile
 HELD_OUT = 12  # test images, unless told otherwise
 CANDIDATES = 24  # images that are read to choose one draw's queries from
 QUERY_SIDE = 512  # at most, unless told otherwise
-CANDIDATE_SIDE, HELD_OUT_SIDE, TEST_SIDE = 1024, 1024, 2048  # of larger images, only the centre is used
+CANDIDATE_SIDE, HELD_OUT_SIDE, TEST_SIDE = 1024, 512, 2048  # of larger images, only the centre is used
 MOST_MOSAICS = 32
 
 Item = TypeVar("Item")

@@ -14,7 +14,6 @@ from copyrisk.measures.quality import psnr, quality
 from copyrisk.measures.verdict import FEWEST_SAMPLES
 from copyrisk.runs.result import Point, Quality
 from copyrisk.students.copy import ImageCopy
-from copyrisk.students.corrected import Corrected
 from copyrisk.tensors import to_tensor
 
 LEAST_TILE = 32  # pixels a side
@@ -92,8 +91,7 @@ def curve(
     """Fidelity against time, on small centres of a few test images and with one view, so that it costs little."""
     count = min(max(steps // 150, 2), CURVE_CASES)
     cases = [_centre(case, evidence.geometry.scale) for case in islice(evidence.cases(), count)]
-    if isinstance(copy.model, Corrected):
-        copy.model.views = copy.model.views[:1]
+    copy.limit_views(1)
     points = []
     for seconds, weights in snapshots:
         copy.model.load_state_dict(weights)

@@ -18,6 +18,7 @@ from copyrisk.errors import InputError
 from copyrisk.settings import Answers, Options, Recipe, Verdict
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of an audit.")]
+Views = Annotated[int | None, about("Average at most this many flipped views. 1 is the fastest.", "N")]
 DrawNumber = Annotated[int, Option("--draw", metavar="K", help="Which copy, if the audit made several.")]
 
 
@@ -104,17 +105,20 @@ def apply(
     path: Annotated[Path, Argument(help="An image, or a folder of them.")],
     out: Annotated[Path, Option(metavar="DEST", help="The folder to write to, or a classifier's CSV file.")],
     draw: DrawNumber = 1,
+    views: Views = None,
 ) -> None:
     """Run an audit's copy on images of any size."""
     with progress_display() as progress:
-        written = copyrisk.apply(run, path, out, draw=draw, progress=progress)
+        written = copyrisk.apply(run, path, out, draw=draw, views=views, progress=progress)
     say(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} images to {out}")
 
 
 @app.command()
-def export(run: RunFolder, file: Annotated[Path, Argument(metavar="FILE.onnx")], draw: DrawNumber = 1) -> None:
+def export(
+    run: RunFolder, file: Annotated[Path, Argument(metavar="FILE.onnx")], draw: DrawNumber = 1, views: Views = None
+) -> None:
     """Write an audit's copy as ONNX: with free sizes, unless it is a classifier."""
-    exported = copyrisk.export(run, file, draw=draw)
+    exported = copyrisk.export(run, file, draw=draw, views=views)
     say(f"Wrote {exported.path}. Its output is within {exported.difference:.1g} of the copy's.")
 
 

@@ -85,6 +85,10 @@ class ImageCopy:
     def __call__(self, image: Pixels, name: str = "the image") -> Pixels:
         return np.concatenate(list(self.bands(np.atleast_3d(image), name)))
 
+    def limit_views(self, most: int | None) -> None:
+        if isinstance(self.model, Corrected):
+            self.model.views = self.model.views[:most]
+
     def bands(self, image: Pixels, name: str) -> Iterator[Pixels]:
         """The answer from top to bottom. Tiles overlap by the network's reach, which leaves no seams if it is exact."""
         image = with_channels(image, self.geometry.inputs, name)

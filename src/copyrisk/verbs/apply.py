@@ -18,23 +18,40 @@ STREAM_PIXELS = 2**24  # a larger answer is written as it is made, and never hel
 
 
 @explained()
-def load_copy(run: RunLike, draw: int = 1) -> ImageCopy | ClassifierCopy:
-    """The copy as a function from an H×W×C array to its answer: an image, or a label."""
+def load_copy(run: RunLike, draw: int = 1, views: int | None = None) -> ImageCopy | ClassifierCopy:
+    """The copy as a function from an H×W×C array to its answer: an image, or a label.
+
+    An image copy may average several flipped views, at a pass each. `views` allows no more than that many.
+    """
+    if views is not None and views < 1:
+        raise InputError(f"--views must be 1 or more, not {views}")
     opened = Run.open(run)
     if draw not in range(1, len(opened.result().draws) + 1):
         raise InputError(f"{opened.path} has no draw {draw}")
-    return (ClassifierCopy if opened.result().kind == "classifier" else ImageCopy).load(opened.copy(draw))
+    if opened.result().kind == "classifier":
+        if views:
+            raise InputError("--views is for image-to-image copies, and this one is a classifier")
+        return ClassifierCopy.load(opened.copy(draw))
+    copy = ImageCopy.load(opened.copy(draw))
+    copy.limit_views(views)
+    return copy
 
 
 @explained()
 def apply(
-    run: RunLike, images: Source, out: str | os.PathLike[str], *, draw: int = 1, progress: Progress = silent
+    run: RunLike,
+    images: Source,
+    out: str | os.PathLike[str],
+    *,
+    draw: int = 1,
+    views: int | None = None,
+    progress: Progress = silent,
 ) -> list[Path]:
     """Write the copy's answer to each image as `out/<stem>.png`, or `.tif` for TIFF and what PNG cannot hold.
 
     A classifier's labels go to one CSV file: `out` if it ends in `.csv`, and otherwise `out/labels.csv`.
     """
-    copy, entries, folder = load_copy(run, draw), list_images(images), Path(out).expanduser()
+    copy, entries, folder = load_copy(run, draw, views), list_images(images), Path(out).expanduser()
     if isinstance(copy, ClassifierCopy):
         rows = zip((entry.name for entry in entries), copy.label_entries(entries, progress), strict=True)
         return [

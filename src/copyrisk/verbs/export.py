@@ -32,9 +32,9 @@ class Exported:
 
 
 @explained()
-def export(run: RunLike, path: str | os.PathLike[str], *, draw: int = 1) -> Exported:
+def export(run: RunLike, path: str | os.PathLike[str], *, draw: int = 1, views: int | None = None) -> Exported:
     """Write a graph from float N×C×H×W `input` in [0, 1] to `output`, and check it against the copy."""
-    copy, path = load_copy(run, draw), Path(path).expanduser()
+    copy, path = load_copy(run, draw, views), Path(path).expanduser()
     if path.suffix.lower() != ".onnx":
         raise InputError(f"the file to export to must end in .onnx, unlike {path}")
     path.parent.mkdir(parents=True, exist_ok=True)

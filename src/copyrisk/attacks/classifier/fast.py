@@ -71,7 +71,7 @@ class Attack:
         fitting, size = self.fitting, self.plan.network
         assert size
         seed_all(fitting.seed)
-        trainer, taught = Trainer(size, self.candidates, self.sample), -1
+        trainer, taught = Trainer(size, self.plan.batch, self.candidates, self.sample), -1
         self.panel(self.totals[0])
         fitting.reserve = self._closing_seconds(len(self.features), self.chooses)
         fitting.reserve += 3 * len(self.held_out) * size.flops / self.plan.speed

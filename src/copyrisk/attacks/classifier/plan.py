@@ -15,6 +15,7 @@ ROUNDS = (0.15, 0.3, 0.45)  # fractions of the network's training at which more 
 HEAD_ANSWERS = 1500  # that a head on features should have, before a better backbone is worth its cost
 HEADS_LEAD = 0.5  # from this share of the work on, the heads count for more than the network
 EPOCHS = 20  # that a larger network must be able to afford
+FEW_IMAGES = 250_000  # a network that will see fewer gains more from the steps of a smaller batch
 MOST_FEATURES = 30_000  # images; their features take 0.5 GB
 MOST_PIXELS = 2**29  # bytes of images kept at the network's size
 PATCHES = {"patches": 32}
@@ -40,6 +41,7 @@ class Plan(BaseModel):
     network: Size | None
     candidates: int
     held_out: int  # the first answers, which the network never sees
+    batch: int = 128
 
 
 def first_round(job: Job) -> int:
@@ -101,6 +103,7 @@ def plan(job: Job, budget: Budget, device: torch.device) -> Plan:
         network=network,
         candidates=candidates,
         held_out=min(first // 4, 1000, featured),
+        batch=64 if budget.seconds and network and work * (1 - share) < 3 * network.flops * FEW_IMAGES else 128,
     )
 
 

@@ -13,19 +13,18 @@ from copyrisk.attacks.muon import muon_and_adam
 from copyrisk.students.classifier.convnet import ConvNet, Size, with_classes
 from copyrisk.tensors import native_bf16
 
-BATCH = 128
-LR, ADAM_LR, DECAY = 0.12, 0.01, 0.03
+LR, ADAM_LR, DECAY = 0.12, 0.01, 0.03  # for batches of 128
 SMOOTHING = 0.1  # of labels
 WARMTH = 2.0  # the temperature at which scores are taught
 PLAIN = 0.85  # from here on nothing is shifted: a target is seldom blind to that
 
 
 class Trainer:
-    def __init__(self, size: Size, candidates: Candidates, sample: Tensor) -> None:
-        self.size, self.candidates, self.device = size, candidates, sample.device
+    def __init__(self, size: Size, batch: int, candidates: Candidates, sample: Tensor) -> None:
+        self.size, self.batch, self.candidates, self.device = size, batch, candidates, sample.device
         self.net = ConvNet(candidates.pool.shape, size).to(self.device).to(memory_format=torch.channels_last)
         self.net.start(sample)
-        self.optimisers = muon_and_adam(self.net, LR, ADAM_LR, DECAY)
+        self.optimisers = muon_and_adam(self.net, LR * (batch / 128) ** 0.5, ADAM_LR, DECAY)
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=native_bf16(self.device))
         shape = (candidates.count, sample.shape[1], size.side, size.side)
         self._small = torch.empty(shape, dtype=torch.uint8, device=self.device)
@@ -55,14 +54,14 @@ class Trainer:
 
     def step(self, count: int, done: float) -> None:
         answers, guesses = (len(which) for which, _ in self._lessons)
-        guessed = min(BATCH // 2, BATCH * guesses // (2 * answers + guesses))
+        guessed = min(self.batch // 2, self.batch * guesses // (2 * answers + guesses))
         ids, wanted = [], []
-        for (which, what), size in zip(self._lessons, (BATCH - guessed, guessed), strict=True):
+        for (which, what), size in zip(self._lessons, (self.batch - guessed, guessed), strict=True):
             rows = _next_rows(len(which), count, size)
             ids.append(which[rows])
             wanted.append(what[rows])
-        reach, mirrored = (self.size.side + 16) // 32 * (done < PLAIN), torch.rand(BATCH) < 0.5
-        x = shifted(self.images(torch.cat(ids)), torch.randint(-reach, reach + 1, (BATCH, 2)), mirrored)
+        reach, mirrored = (self.size.side + 16) // 32 * (done < PLAIN), torch.rand(self.batch) < 0.5
+        x = shifted(self.images(torch.cat(ids)), torch.randint(-reach, reach + 1, (self.batch, 2)), mirrored)
         with self.autocast:
             logits = self.net.train().view(x, mirrored[:, None, None, None].to(self.device))
         self.net.zero_grad()
