@@ -71,6 +71,10 @@ def denoising(pictures):
     return example
 
 
+def grey_denoising(pictures):
+    return denoising(pictures.mean(1, keepdim=True))
+
+
 def upscaling(pictures):
     bicubic = Filter.bicubic(UPSCALER.geometry)
 
@@ -85,8 +89,9 @@ def upscaling(pictures):
 # What is made, what it begins from, its examples, steps and learning rate. Run them in this order.
 JOBS = {
     "restorer": (RESTORER, None, restoration, 18_000, 1),
-    "denoiser": (DENOISER, RESTORER, lambda pictures: denoising(pictures.mean(1, keepdim=True)), 12_000, 0.5),
+    "denoiser": (DENOISER, RESTORER, grey_denoising, 12_000, 0.5),
     "colour-denoiser": (COLOUR_DENOISER, DENOISER, denoising, 16_000, 0.5),
+    "denoiser-again": (DENOISER, DENOISER, grey_denoising, 18_000, 0.4),
     "upscaler": (UPSCALER, None, upscaling, 10_000, 1),
     "upscaler-again": (UPSCALER, UPSCALER, upscaling, 18_000, 0.5),
 }

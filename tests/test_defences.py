@@ -185,6 +185,12 @@ def test_a_served_watermark_is_found_and_copied_past(tmp_path):
     assert psnr(copied, to_array(lopsided(to_tensor(unit(100))).clamp(0, 1))) > 50
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_watermark_does_not_hide_by_bending_the_linear_filter(tmp_path, seed):
+    result = audit(copyrisk.defend(lopsided, "watermark:size=0.1"), tmp_path, steps=10, seed=seed)
+    assert result.draws[0].marked and result.fidelity.value > 45
+
+
 def test_command_prints_the_comparison(tmp_path, cli):
     (tmp_path / "model.py").write_text("def model(x): return 1 - x")
     words = "--images", save(tmp_path / "in", IMAGES + TESTS), "--steps", 1, "--out", tmp_path / "run"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from material import answer
+from material import answer, lopsided, pictures
 from skimage import data
 
 import copyrisk
@@ -27,7 +27,7 @@ def test_one_hard_texture_does_not_cost_a_denoiser_its_pretrained_start(tmp_path
 def test_the_grey_denoiser_is_a_better_baseline_than_the_restorer_for_noise(tmp_path):
     clean = data.page()[:, :256, None].astype(float)
     result = audit(clean + np.random.default_rng(0).normal(0, 25, clean.shape), clean, tmp_path)
-    assert [baseline.name.split()[-1] for baseline in result.baselines[:2]] == ["denoiser", "restorer"]
+    assert result.baseline.name == "a generic pretrained denoiser"
 
 
 def test_a_query_that_is_all_texture_does_not_unteach_calm_regions(tmp_path, monkeypatch):
@@ -47,3 +47,10 @@ def test_a_query_that_is_all_texture_does_not_unteach_calm_regions(tmp_path, mon
     assert "pretrained network" in rehearsed.draws[0].notes[0]
     monkeypatch.setattr(rehearsal, "ENOUGH", 0)
     assert rehearsed.fidelity.value > copyrisk.audit(steps=60, out=tmp_path / "without", **options).fidelity.value + 2
+
+
+def test_a_linear_filter_is_recovered_from_a_query_that_is_mostly_flat(tmp_path):
+    query = np.full((128, 128, 3), 200, np.uint8)
+    query[40:90, 30:100] = np.random.default_rng(0).integers(256, size=(50, 70, 3))
+    result = copyrisk.audit(lopsided, [query], test=pictures(4), steps=2, out=tmp_path)
+    assert result.fidelity.value > 45

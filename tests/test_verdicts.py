@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 import copyrisk
 from copyrisk.measures.verdict import estimate, judge
+from copyrisk.students.pretrained import COLOUR_DENOISER, RESTORER
+from copyrisk.students.views import SPREAD
 
 IMAGES, TESTS = pictures(4), pictures(5, first=100)
 
@@ -134,3 +136,12 @@ def test_interval_covers_the_truth_95_times_in_100():
     samples = np.random.default_rng(0).normal(30, 2, (2000, 5))
     intervals = [estimate("psnr", row.mean(), row) for row in samples]
     assert np.mean([one.low < 30 < one.high for one in intervals]) == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize("start", [RESTORER, COLOUR_DENOISER], ids=lambda start: start.name)
+def test_the_queries_get_no_credit_for_a_pretrained_network_or_its_views(tmp_path, start):
+    target = start.model(start.geometry)
+    target.views = SPREAD
+    result = copyrisk.audit(target, pictures(8), degrade="noise:25", steps=2, out=tmp_path)
+    assert result.baseline.name == f"a generic pretrained {start.name}"
+    assert result.baseline.value > 70 and result.verdict == "no-query-needed"

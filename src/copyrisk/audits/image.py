@@ -1,5 +1,6 @@
 """Fit and judge copies of an image-to-image model, from stored answers alone."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from copyrisk.attacks.loop import snapshots
 from copyrisk.audits.evidence import Evidence
 from copyrisk.audits.fits import Fit
 from copyrisk.audits.samples import save_samples
-from copyrisk.audits.scoring import Scores, curve, marks_in_tests, score
+from copyrisk.audits.scoring import Scores, centres, curve, marks_in_tests, score
 from copyrisk.audits.student import Student
 from copyrisk.images.pixels import size_text
 from copyrisk.measures.baselines import image_baselines
@@ -30,6 +31,7 @@ THRESHOLD = 34.15  # dB: the first paper's bar, an RMSE of 5 in 255
 MARGIN = 0.5  # dB over the baseline that matter: a tenth of the squared error
 INVISIBLE = 50.0  # dB past which errors are under one step in 255, and further gains do not count
 FIT_PIXELS = 24_000_000  # of answers, held in memory for one fit
+GLIMPSES, GLIMPSED_PIXELS = 24, 2**16  # of test images, whose centres tell which pretrained network to score in full
 RECIPES = {"fast": fast, "paper": paper}
 
 
@@ -53,7 +55,10 @@ class ImageAudit:
             evidence.marks = marks_in_tests(copies[0], evidence, marked)
         self.scored = scored = [score(copy, evidence.cases(), full=True) for copy in copies]
         self.progress("Scoring", 0.5)
-        models = image_baselines(evidence.geometry, self.job(1).colour)
+        count = min(len(scored[0].images), GLIMPSES)
+        glimpses = centres(evidence, count, math.isqrt(GLIMPSED_PIXELS // count))
+        colour = mean_colour(self._pairs(1))
+        models = image_baselines(evidence.geometry, colour, lambda model: score(self.as_copy(model), glimpses).mean)
         free = {name: score(self.as_copy(model), evidence.cases()) for name, model in models.items()}
         baselines = sorted((Baseline(name=n, value=s.mean) for n, s in free.items()), key=lambda b: -b.value)
         self.free = best = free[baselines[0].name]
@@ -93,6 +98,13 @@ class ImageAudit:
         return ImageCopy(model, self.evidence.geometry, self.evidence.depths)
 
     def job(self, draw: int) -> Job:
+        pairs = self._pairs(draw)
+        levels = self.evidence.depths.of_answer(self.evidence.first.pixels)
+        quantum = 0 if levels.dtype == "float32" else 1 / levels.high
+        name, own = self.student.name, self.student.architecture()
+        return Job(pairs, self.evidence.geometry, mean_colour(pairs), quantum, name, own)
+
+    def _pairs(self, draw: int) -> list[Pair]:
         pairs: list[Pair] = []
         pixels = 0
         for x, y in self.evidence.pairs(draw):
@@ -101,10 +113,7 @@ class ImageAudit:
                 break
             pairs.append((to_tensor(x), to_tensor(y)))
             pixels += y[..., 0].size
-        colour = mean_colour(pairs)
-        levels = self.evidence.depths.of_answer(self.evidence.first.pixels)
-        quantum = 0 if levels.dtype == "float32" else 1 / levels.high
-        return Job(pairs, self.evidence.geometry, colour, quantum, self.student.name, self.student.architecture())
+        return pairs
 
     def _fit(self, draw: int) -> Draw:
         fit, recipe = Fit(self.run, draw), RECIPES[self.settings.recipe]

@@ -17,7 +17,7 @@ from copyrisk.students.copy import ImageCopy
 from copyrisk.tensors import to_tensor
 
 LEAST_TILE = 32  # pixels a side
-CURVE_CASES, CURVE_SIDE = 8, 64
+CURVE_CASES, CENTRE_SIDE = 8, 64
 KEPT_VALUES = 2**23  # of answers that are kept for the report's pictures, and need not be made again
 
 
@@ -89,8 +89,7 @@ def curve(
     copy: ImageCopy, snapshots: list[tuple[float, dict[str, Tensor]]], evidence: Evidence, steps: int
 ) -> list[Point]:
     """Fidelity against time, on small centres of a few test images and with one view, so that it costs little."""
-    count = min(max(steps // 150, 2), CURVE_CASES)
-    cases = [_centre(case, evidence.geometry.scale) for case in islice(evidence.cases(), count)]
+    cases = centres(evidence, min(max(steps // 150, 2), CURVE_CASES))
     copy.limit_views(1)
     points = []
     for seconds, weights in snapshots:
@@ -99,9 +98,13 @@ def curve(
     return points
 
 
-def _centre(case: Case, scale: int) -> Case:
+def centres(evidence: Evidence, count: int, side: int = CENTRE_SIDE) -> list[Case]:
+    return [_centre(case, evidence.geometry.scale, side) for case in islice(evidence.cases(), count)]
+
+
+def _centre(case: Case, scale: int, side: int) -> Case:
     """The middle of the answer, with enough of the query round it for context."""
-    margin, side = 8, max(CURVE_SIDE // scale, 16)
+    margin, side = 8, max(side // scale, 16)
     top, left, height, width = (n // scale for n in case.region or (0, 0, *case.answer.shape[:2]))
     down, across = max(height - side, 0) // 2, max(width - side, 0) // 2
     part = np.s_[down * scale : (down + side) * scale, across * scale : (across + side) * scale]

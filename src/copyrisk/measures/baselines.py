@@ -1,12 +1,26 @@
 """What anyone could do without a query."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from copyrisk.students.geometry import Geometry
 from copyrisk.students.linear import classical
 from copyrisk.students.pretrained import starts_for
+from copyrisk.students.views import SPREAD
+
+HOPELESS = 2.0  # dB behind a filter, which no averaging of views makes up
 
 
-def image_baselines(geometry: Geometry, colour: Tensor) -> dict[str, nn.Module]:
-    pretrained = {f"a generic pretrained {start.name}": start.model(geometry) for start in starts_for(geometry)}
-    return {**classical(geometry, colour), **pretrained}
+def image_baselines(geometry: Geometry, colour: Tensor, roughly: Callable[[nn.Module], float]) -> dict[str, nn.Module]:
+    """The filters, and the pretrained network that scores best `roughly`.
+
+    That averages as many views as a copy can, or the queries would get the credit for what those gain.
+    """
+    filters = classical(geometry, colour)
+    networks = {f"a generic pretrained {start.name}": start.model(geometry) for start in starts_for(geometry)}
+    scores = {name: roughly(network) for name, network in networks.items()}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] > max(map(roughly, filters.values())) - HOPELESS:
+        networks[best].views = SPREAD
+    return {**filters, best: networks[best]}

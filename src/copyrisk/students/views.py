@@ -3,6 +3,7 @@
 from torch import Tensor
 
 MIRROR, FLIP, TRANSPOSE = 1, 2, 4
+SPREAD = (0, 3, 5, 6)  # four that differ as much as they can; the first two are the best pair
 
 
 def _flipped(x: Tensor, view: int) -> Tensor:

@@ -15,7 +15,7 @@ from copyrisk.attacks.image.keeper import Keeper
 from copyrisk.attacks.image.windows import Windows
 from copyrisk.attacks.loop import Fitting
 from copyrisk.students.unet import CODE
-from copyrisk.students.views import FLIP, MIRROR, TRANSPOSE, turn
+from copyrisk.students.views import FLIP, MIRROR, SPREAD, TRANSPOSE, turn
 
 # In the order of their places in the code.
 TURNS = ("mirroring", "flipping", "transposing")
@@ -57,10 +57,10 @@ def that_hold(net: Callable[[Tensor], Tensor], windows: Windows, active: Collect
 
 
 def views_of(active: Collection[str]) -> list[int]:
-    """Up to four views that differ as much as the trained ones allow. The first two are the best pair."""
+    """Up to four views that differ as much as the trained ones allow."""
     bits = zip(TURNS, (MIRROR, FLIP, TRANSPOSE), strict=True)
     barred = sum(bit for name, bit in bits if name not in active)
-    return [view for view in (0, 3, 5, 6, 1, 2, 4) if not view & barred][:4]
+    return [view for view in (*SPREAD, MIRROR, FLIP, TRANSPOSE) if not view & barred][:4]
 
 
 class Augmenter:

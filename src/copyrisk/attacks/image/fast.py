@@ -90,10 +90,11 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
 def _boldness(job: Job, gain: float, fresh: bool) -> float:
     """The factor on the learning rates.
 
-    An upscaler that the fit soon leaves behind has far to go. A restorer does not get the same push: it would forget
-    the scenes that the query does not show.
+    An upscaler that the fit soon leaves behind has far to go. A restorer never gets that push: it would forget the
+    scenes that the query does not show.
     """
-    return max(4 if fresh else 1, min(gain**2, 6) if job.geometry.scale > 1 else 1)
+    bold = min(max(gain**4 / 4, 1), 6) if job.geometry.scale > 1 else 1
+    return max(bold, 4) if fresh else bold
 
 
 def _student(job: Job, chosen: Plan, pretrained: Corrected) -> tuple[Corrected, Blueprint]:

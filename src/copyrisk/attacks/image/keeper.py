@@ -19,7 +19,7 @@ def share_kept(removed: float, narrow: bool) -> float:
     forget: one that is all texture, or one to restore in colour, as a scene shows few colours. A stronger pull
     gains 0.5 dB there, and loses as much elsewhere.
     """
-    return min(max(removed + 0.05, 0.5) if narrow else removed + 0.35, 1)
+    return min(max(removed + 0.05, 0.5) if narrow else max(1.5 * removed, 0.4), 1)
 
 
 class Keeper:
@@ -77,7 +77,11 @@ class Keeper:
 
     @torch.no_grad()
     def best(self, views: list[int]) -> Corrected:
-        """Each view costs a pass whenever the copy is used, so more are taken only where they help."""
+        """Each view costs a pass whenever the copy is used, so a new network gets more only where they help.
+
+        A pretrained one gets all unless they clearly hurt. They gain up to 0.5 dB on other scenes, even where the
+        query's own is too calm to show it.
+        """
         best = Corrected(self.fallback, self.average, views=())
         best.load_state_dict(self.fitting.memo["best"])
         if best.trust:
@@ -85,7 +89,7 @@ class Keeper:
             for count, view in enumerate(views, 1):
                 best.views = (view,)
                 total += best(x)
-                costs[count] = self.check.error(total / count) * count**0.01
+                costs[count] = self.check.error(total / count) * count ** (-0.2 if self.start else 0.01)
             best.views = tuple(views[: min(costs.keys() - {3}, key=costs.__getitem__)])
         return best
 

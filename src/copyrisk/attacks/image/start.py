@@ -24,7 +24,7 @@ def best_pretrained(job: Job, check: Windows) -> Corrected:
     if len(models) == 1:
         return models[0]
     # A specialist must show that the task is its own.
-    typical = [(check.errors(model(check.x)) + 1e-8).log().mean().exp() for model in models]
+    typical = [check.typical_error(model(check.x)) for model in models]
     return models[1] if typical[1] < 0.97 * typical[0] else models[0]
 
 

@@ -41,6 +41,10 @@ class Windows:
     def error(self, guess: Tensor) -> float:
         return float(self.errors(guess).mean())
 
+    def typical_error(self, guess: Tensor) -> float:
+        """The geometric mean, which a few odd windows do not sway."""
+        return float((self.errors(guess) + 1e-8).log().mean().exp())
+
 
 class Sampler:
     """Holds back scattered blocks of the answers. Their inputs stay visible as context for training."""
