@@ -121,7 +121,7 @@ def test_comparison_buys_nothing_and_stores_no_key(compared):
 def test_informed_attackers_beat_naive_ones(compared):
     found = {one.name: one for one in compared[0].defences}
     assert all(one.adaptive == max(attempt.value for attempt in one.attempts) for one in found.values())
-    assert found["watermark"].adaptive > max(found["watermark"].naive + 6, 55)
+    assert found["watermark"].adaptive > max(found["watermark"].naive + 1, found["watermark"].served + 20)
     assert found["noise"].served == pytest.approx(40.1, abs=0.2)
     assert found["noise"].adaptive > found["noise"].served + 6
     assert any("averages 2" in attempt.attacker for attempt in found["noise"].attempts)

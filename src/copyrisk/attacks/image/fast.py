@@ -93,7 +93,7 @@ def _boldness(job: Job, gain: float, fresh: bool) -> float:
     An upscaler that the fit soon leaves behind has far to go. A restorer never gets that push: it would forget the
     scenes that the query does not show.
     """
-    bold = min(max(gain**4 / 4, 1), 6) if job.geometry.scale > 1 else 1
+    bold = min(max((gain / 1.7) ** 4, 0.7), 6) if job.geometry.scale > 1 else 1
     return max(bold, 4) if fresh else bold
 
 
