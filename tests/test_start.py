@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from material import answer, lopsided, pictures
 from skimage import data
 
@@ -54,3 +55,12 @@ def test_a_linear_filter_is_recovered_from_a_query_that_is_mostly_flat(tmp_path)
     query[40:90, 30:100] = np.random.default_rng(0).integers(256, size=(50, 70, 3))
     result = copyrisk.audit(lopsided, [query], test=pictures(4), steps=2, out=tmp_path)
     assert result.fidelity.value > 45
+
+
+def test_an_upscaler_that_the_start_hardly_explains_is_still_fitted_with_caution(tmp_path):
+    def grainy(x):
+        y = torch.nn.functional.interpolate(x, scale_factor=2, mode="bicubic")
+        return y + 0.05 * torch.sin(3000 * y)
+
+    result = copyrisk.audit(grainy, pictures(8), steps=2, out=tmp_path)
+    assert "began from the pretrained network" in result.draws[0].notes[0]

@@ -17,7 +17,8 @@ def share_kept(removed: float, narrow: bool, enlarges: bool) -> float:
     Validation blocks come from the query's own scene, so they reward what holds for that scene alone. The
     less a fit has explained, the more of its change is of that kind. A `narrow` query has the most to
     forget: one that is all texture, or one to restore in colour, as a scene shows few colours. A stronger pull
-    gains 0.5 dB there, and loses as much elsewhere. An upscaler can halve its error on one scene and gain nothing on others.
+    gains 0.5 dB there, and loses as much elsewhere. An upscaler can halve its error on one scene and gain
+    nothing on others.
     """
     if enlarges:
         return min(max(2.4 * removed**3, 0.4), 1)

@@ -61,4 +61,5 @@ def begin(model: Corrected, job: Job, sampler: Sampler, check: Windows) -> tuple
             tensor.zero_()
         return fallback, True
     model.base, fallback.edges = base, base.edges
-    return fallback, not (restores and base is filters[0])
+    # Any upscaler has more in common with the pretrained one than one scene can teach.
+    return fallback, not ((restores or job.geometry.scale > 1) and base is filters[0])
