@@ -11,17 +11,17 @@ from copyrisk.students.corrected import Corrected
 from copyrisk.students.linear import Filter
 
 
-def share_kept(removed: float, narrow: bool, enlarges: bool) -> float:
+def share_kept(removed: float, narrow: bool, enlarges: bool, steps: int) -> float:
     """How much to keep of a fit's change to the pretrained weights, given the share of the error that it removed.
 
     Validation blocks come from the query's own scene, so they reward what holds for that scene alone. The
     less a fit has explained, the more of its change is of that kind. A `narrow` query has the most to
     forget: one that is all texture, or one to restore in colour, as a scene shows few colours. A stronger pull
     gains 0.5 dB there, and loses as much elsewhere. An upscaler can halve its error on one scene and gain
-    nothing on others.
+    nothing on others, though not in a few `steps`.
     """
     if enlarges:
-        return min(max(2.4 * removed**3, 0.4), 1)
+        return min(max(2.4 * removed**3, 1 - steps / 600, 0.4), 1)
     return min(max(removed + 0.05, 0.5) if narrow else max(1.5 * removed, 0.4), 1)
 
 
@@ -74,7 +74,7 @@ class Keeper:
             kept.base.bias.lerp_(self.model.base.bias, trust)
             first = memo.setdefault("first error", errors[trust])
             if self.start and first:
-                share = share_kept(1 - errors[trust] / first, self.narrow, self.fallback.scale > 1)
+                share = share_kept(1 - errors[trust] / first, self.narrow, self.fallback.scale > 1, self.fitting.step)
                 _move(kept.net, self.start, 1 - share)
             memo.update(error=errors[trust], best=kept.state_dict())
         self.fitting.snapshot(memo["best"])
