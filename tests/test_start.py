@@ -8,7 +8,7 @@ from skimage import data
 
 import copyrisk
 from copyrisk.attacks.image import rehearsal
-from copyrisk.students.pretrained import DENOISER
+from copyrisk.students.pretrained import DENOISER, UPSCALER
 
 
 def audit(noisy, clean, out):
@@ -59,8 +59,8 @@ def test_a_linear_filter_is_recovered_from_a_query_that_is_mostly_flat(tmp_path)
 
 def test_an_upscaler_that_the_start_hardly_explains_is_still_fitted_with_caution(tmp_path):
     def grainy(x):
-        y = torch.nn.functional.interpolate(x, scale_factor=2, mode="bicubic")
-        return y + 0.05 * torch.sin(3000 * y)
+        y = UPSCALER.model(UPSCALER.geometry)(x)
+        return y + 0.1 * torch.sin(3000 * y)
 
-    result = copyrisk.audit(grainy, pictures(8), steps=2, out=tmp_path)
+    result = copyrisk.audit(grainy, pictures(8, size=(24, 24)), steps=2, out=tmp_path)
     assert "began from the pretrained network" in result.draws[0].notes[0]
