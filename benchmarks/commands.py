@@ -1,7 +1,7 @@
 """What each command costs, on small images and on ones with ten times the pixels: `python benchmarks/commands.py DATA`.
 
-`commands` audits the demo's model on RealSRSet's twenty images, resized and saved as JPEG, with default settings but
-for a short fit. `copies` times exported copies beside their targets.
+`commands` audits the demo's model on RealSRSet's twenty images, resized, darkened and saved as JPEG, with default
+settings but for a short fit. `copies` times exported copies beside their targets.
 """
 
 import argparse
@@ -62,7 +62,8 @@ def costs(data, side, work):
     for folder, count in ((photos, 20), (few, APPLIED)):
         folder.mkdir(parents=True)
         for file in sorted((data / "images/RealSRSet").iterdir())[:count]:
-            Image.open(file).convert("RGB").resize((side, side)).save(folder / f"{file.stem}.jpg", quality=92)
+            dark = Image.open(file).convert("RGB").resize((side, side)).point(lambda level: level // 5)
+            dark.save(folder / f"{file.stem}.jpg", quality=92)
 
     def command(*words):
         return timed_command(*words).seconds
