@@ -22,8 +22,8 @@ import numpy as np
 from PIL import Image
 
 import copyrisk
-from copyrisk.measures.agreement import agreement
 from copyrisk.runtime import onnx_session
+from copyrisk.tasks.classifier.agreement import agreement
 
 ROWS = ("art", "full", "tenth-queries", "tenth-time", "goal-5000", "random-5000", "resnet18", "other-domain")
 SURROGATES = ("baseline", "mc-dropout", "concrete-dropout", "bayes", "deep-ensemble", "heterogeneous-ensemble")

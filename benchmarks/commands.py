@@ -19,9 +19,9 @@ from common import header, row, timed_command
 from PIL import Image
 
 import copyrisk
-from copyrisk.measures.quality import psnr
-from copyrisk.students.onnx_graph import OnnxModule
+from copyrisk.networks.onnx_graph import OnnxModule
 from copyrisk.targets.load import open_target
+from copyrisk.tasks.image.quality import psnr
 
 SIDES, STEPS, APPLIED = (320, 1012), 100, 3
 DEMO = Path(copyrisk.__file__).with_name("sample") / "enhancer.onnx"

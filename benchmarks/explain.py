@@ -16,9 +16,9 @@ from scipy.stats import bootstrap, spearmanr
 import copyrisk
 from copyrisk.images.pixels import Range, centre_crop
 from copyrisk.images.read import read_pages
-from copyrisk.measures.patches import entropy, similarity
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store, draw_part
+from copyrisk.tasks.image.explain.patches import entropy, similarity
 
 TESTS = 6
 # The target, its degradation, and the sides of the query and of the tests before it.

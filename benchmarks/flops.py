@@ -11,14 +11,14 @@ import torch
 from common import header, row
 from torch.utils.flop_counter import FlopCounterMode
 
-from copyrisk.attacks.image import augment
-from copyrisk.attacks.image.job import Job
-from copyrisk.attacks.image.plan import plan
-from copyrisk.attacks.image.step import Step
-from copyrisk.attacks.image.windows import Sampler
-from copyrisk.attacks.loop import Budget
-from copyrisk.students.geometry import Geometry
-from copyrisk.students.unet import UNet
+from copyrisk.attacks.budget import Budget
+from copyrisk.tasks.image.attack import augment
+from copyrisk.tasks.image.attack.job import Job
+from copyrisk.tasks.image.attack.plan import plan
+from copyrisk.tasks.image.attack.step import Step
+from copyrisk.tasks.image.attack.windows import Sampler
+from copyrisk.tasks.image.networks.geometry import Geometry
+from copyrisk.tasks.image.networks.unet import UNet
 from copyrisk.tensors import best_device, native_bf16
 
 ROUNDS, SPELL = 10, 0.25  # seconds

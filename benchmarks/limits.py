@@ -14,8 +14,8 @@ from common import header, row
 from rows import ROWS, draw
 
 import copyrisk
-from copyrisk.attacks.image import fast
-from copyrisk.attacks.image.plan import plan
+from copyrisk.tasks.image.attack import fast
+from copyrisk.tasks.image.attack.plan import plan
 
 STEPS = 500
 

@@ -90,7 +90,7 @@ def muon(work):
     import torch
 
     from copyrisk.attacks.muon import muon_and_adam
-    from copyrisk.students.pretrained import RESTORER
+    from copyrisk.tasks.image.networks.pretrained import RESTORER
 
     net = RESTORER.load(RESTORER.geometry).to(memory_format=torch.channels_last)
     ours = muon_and_adam(net, 0.01, 0.001, 0)[0]

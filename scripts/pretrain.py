@@ -14,8 +14,8 @@ from scenes import SIDE, patch, scenes
 from torch.nn import functional as F
 from training import to_8_bits, train
 
-from copyrisk.students.linear import Filter
-from copyrisk.students.pretrained import COLOUR_DENOISER, DENOISER, RESTORER, UPSCALER
+from copyrisk.tasks.image.networks.linear import Filter
+from copyrisk.tasks.image.networks.pretrained import COLOUR_DENOISER, DENOISER, RESTORER, UPSCALER
 
 rng = np.random.default_rng(0)
 
@@ -103,5 +103,5 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     net = parent.load(start.geometry) if parent else start.blank(start.geometry)
     net = train(net, examples(scenes(500)), steps, rate=rate)
-    folder = Path(__file__).parents[1] / "src/copyrisk/students/starts"
+    folder = Path(__file__).parents[1] / "src/copyrisk/tasks/image/networks/starts"
     save_file({name: t.half() for name, t in net.state_dict().items()}, folder / f"{start.name}.safetensors")

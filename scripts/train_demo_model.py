@@ -8,8 +8,8 @@ from scenes import patch, scenes
 from torch import nn
 from training import train
 
+from copyrisk.networks.onnx_graph import export_onnx
 from copyrisk.sample.photos import at_night
-from copyrisk.students.onnx_graph import export_onnx
 
 
 class Enhancer(nn.Module):

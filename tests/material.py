@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch.nn import functional as F
+
+ROOT = Path(__file__).parents[1]
 
 
 def picture(seed, size=(64, 64), channels=3):

@@ -7,20 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from copyrisk.api.apply import apply, load_copy
+    from copyrisk.api.audit import audit, dry_run
+    from copyrisk.api.defend import defend
+    from copyrisk.api.demo import demo
+    from copyrisk.api.explain import explain
+    from copyrisk.api.export import export
+    from copyrisk.api.listing import available
+    from copyrisk.api.panels import panels
+    from copyrisk.api.report import answers, load, report
     from copyrisk.errors import CopyriskError, InputError, TargetError
+    from copyrisk.papers.train_target import train_target
     from copyrisk.runs.result import Result
+    from copyrisk.sweeps.run import sweep
     from copyrisk.targets.http.options import Endpoint
-    from copyrisk.verbs.apply import apply, load_copy
-    from copyrisk.verbs.audit import audit, dry_run
-    from copyrisk.verbs.defend import defend
-    from copyrisk.verbs.demo import demo
-    from copyrisk.verbs.explain import explain
-    from copyrisk.verbs.export import export
-    from copyrisk.verbs.listing import available
-    from copyrisk.verbs.panels import panels
-    from copyrisk.verbs.report import answers, load, report
-    from copyrisk.verbs.sweep import sweep
-    from copyrisk.verbs.train_target import train_target
 
 __all__ = [
     "CopyriskError",
@@ -49,17 +49,17 @@ _HOMES = {
     "errors": ("CopyriskError", "InputError", "TargetError"),
     "runs.result": ("Result",),
     "targets.http.options": ("Endpoint",),
-    "verbs.apply": ("apply", "load_copy"),
-    "verbs.audit": ("audit", "dry_run"),
-    "verbs.defend": ("defend",),
-    "verbs.demo": ("demo",),
-    "verbs.explain": ("explain",),
-    "verbs.export": ("export",),
-    "verbs.listing": ("available",),
-    "verbs.panels": ("panels",),
-    "verbs.report": ("answers", "load", "report"),
-    "verbs.sweep": ("sweep",),
-    "verbs.train_target": ("train_target",),
+    "api.apply": ("apply", "load_copy"),
+    "api.audit": ("audit", "dry_run"),
+    "api.defend": ("defend",),
+    "api.demo": ("demo",),
+    "api.explain": ("explain",),
+    "api.export": ("export",),
+    "api.listing": ("available",),
+    "api.panels": ("panels",),
+    "api.report": ("answers", "load", "report"),
+    "sweeps.run": ("sweep",),
+    "papers.train_target": ("train_target",),
 }
 
 

@@ -33,7 +33,7 @@ def explain(
     **url: Any,
 ) -> None:
     """Show how far a model and its copy look, and what each image would show as a query."""
-    from copyrisk.reports.explanation import key_figures
+    from copyrisk.tasks.image.explain.page import key_figures
 
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), progress_display() as progress:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from copyrisk.defences.base import KEY_VARIABLE, Defence
-from copyrisk.defences.coarse import Bits, Jpeg, Noise, Resolution
 from copyrisk.defences.keyed import Keyed
-from copyrisk.defences.scores import FOR_SCORES
-from copyrisk.defences.watermark import Watermark
 from copyrisk.errors import InputError
 from copyrisk.settings import Kind
 from copyrisk.targets.fingerprint import of_files
+from copyrisk.tasks.classifier.defences import FOR_SCORES
+from copyrisk.tasks.image.defences import Bits, Jpeg, Noise, Resolution
+from copyrisk.tasks.image.watermark import Watermark
 
 DEFENCES: dict[Kind, dict[str, type[Defence]]] = {
     "image": {

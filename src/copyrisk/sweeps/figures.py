@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from copyrisk.measures.verdict import estimate
 from copyrisk.runs.result import Result
+from copyrisk.runs.verdict import estimate
 
 # Each column's heading in the page, and its decimals.
 NUMBERS = {

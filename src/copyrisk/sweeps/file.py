@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from copyrisk.errors import InputError, brief
-from copyrisk.sweeps import studies
+from copyrisk.papers import studies
 from copyrisk.sweeps.figures import PUBLISHABLE
 from copyrisk.sweeps.keys import KINDS, Reader, Table, check_names, typed
 

@@ -10,11 +10,11 @@ from typing import Any, Literal, get_type_hints
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from copyrisk.errors import InputError
+from copyrisk.papers.train_target import train_target
 from copyrisk.settings import Options
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import LOGO, NAMED, File, Made, changed
 from copyrisk.targets.http.options import Endpoint
-from copyrisk.verbs.train_target import train_target
 
 OPTIONS = get_type_hints(Options)
 Table = dict[str, Any]

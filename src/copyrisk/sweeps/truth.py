@@ -6,20 +6,20 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from copyrisk.audits.live import Live
-from copyrisk.audits.material import Material
 from copyrisk.errors import InputError
 from copyrisk.images.pairs import match_pairs
 from copyrisk.images.pixels import Pixels, Ranges, centre_crop, size_text, with_channels
 from copyrisk.images.sources import Source
-from copyrisk.measures.quality import psnr
+from copyrisk.pipeline.live import Live
 from copyrisk.runs.folder import Run
 from copyrisk.runs.result import Result
 from copyrisk.runs.store import TEST, Store, draw_part
 from copyrisk.settings import Settings
-from copyrisk.students.copy import ImageCopy
 from copyrisk.targets.base import Reply
 from copyrisk.targets.load import Model
+from copyrisk.tasks.image.copy import ImageCopy
+from copyrisk.tasks.image.dataset import Material
+from copyrisk.tasks.image.quality import psnr
 
 
 class _Unspoilt(Material):

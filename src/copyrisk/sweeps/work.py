@@ -6,14 +6,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from copyrisk.api.audit import audit
 from copyrisk.errors import InputError
 from copyrisk.images.sources import list_images
+from copyrisk.papers.train_target import train_target
 from copyrisk.progress import Progress
 from copyrisk.sweeps.figures import Figures
 from copyrisk.sweeps.memory import Gauge
 from copyrisk.sweeps.truth import against_truth, clean_answers
-from copyrisk.verbs.audit import audit
-from copyrisk.verbs.train_target import train_target
 
 
 def cell(

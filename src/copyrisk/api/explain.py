@@ -1,0 +1,134 @@
+"""Why a model can be copied: probe it, get a copy, probe that, and measure the images as queries."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from copyrisk.api.audit import audit
+from copyrisk.errors import InputError, explained
+from copyrisk.images.degrade import Degradation
+from copyrisk.images.sources import Source
+from copyrisk.pipeline.command import command_line
+from copyrisk.pipeline.live import Live
+from copyrisk.progress import Progress, silent
+from copyrisk.runs.folder import Run, RunLike
+from copyrisk.runs.ledger import Ledger
+from copyrisk.runs.store import Store
+from copyrisk.runs.verdict import FEWEST_SAMPLES
+from copyrisk.settings import Settings, Size
+from copyrisk.targets.fingerprint import of_files
+from copyrisk.targets.http.options import Endpoint
+from copyrisk.targets.load import Model
+from copyrisk.tasks.image.copy import ImageCopy
+from copyrisk.tasks.image.explain.findings import Findings
+from copyrisk.tasks.image.explain.page import write_explanation
+from copyrisk.tasks.image.explain.probes import Responses, buy_probes, not_for_classifiers, plan_probes
+from copyrisk.tasks.image.explain.queries import LEAST_SIDE, Queries
+from copyrisk.tasks.image.explain.result import Explanation, Folder
+
+PROBES = 32
+
+
+@explained()
+def explain(
+    target: Model,
+    images: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    run: RunLike | None = None,
+    degrade: str | None = None,
+    probes: int = PROBES,
+    probe_size: int | None = None,
+    query_size: str | Size | None = None,
+    seconds: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Explanation:
+    """Measure how far an image-to-image model and its copy look, and how much each image would show as a query.
+
+    The copy is that of the audit `run`, or else is made here. The same call on the same `out` resumes it.
+    Without `out`, the result goes to a new temporary folder.
+
+    Raises `InputError` for bad input and `TargetError` if the model fails. Neither loses an answer.
+    """
+    options: Any = {"degrade": degrade, "query_size": query_size, "seconds": seconds, "steps": steps, "seed": seed}
+    settings = Settings.of(options)
+    _check(settings, probes, probe_size, run)
+    images = list(images) if isinstance(images, Iterator) else images  # they are listed again for the copy
+    with closing(Live(target, images, None, settings)) as live, torch.random.fork_rng():
+        if live.target.profile.kind == "classifier":
+            raise not_for_classifiers(live.name)
+        given = None if run is None else Run.open(run)
+        settings = _agreed(given, live) if given else settings
+        folder = Folder(Path(tempfile.mkdtemp(prefix="copyrisk-") if out is None else out).expanduser())
+        own = {"probes": probes, "probe_size": probe_size, "run": given and of_files([given.copy()])}
+        words = {"probes": None if probes == PROBES else str(probes), "probe_size": probe_size and str(probe_size)}
+        paths = {"images": images, "run": given and given.path, "out": folder.path}
+        command = command_line(target, words | paths, settings).replace("audit", "explain", 1)
+        with folder.claimed(live.name, live.identity | asdict(settings) | own):
+            stored = _answers(folder)
+            if not folder.record.exists():
+                progress("Reading images", 0)
+                queries = Queries(live.images, settings, live.target.describe())
+                candidates = queries.candidates(folder.samples)
+                with closing(Store(folder.ledger, write=True)) as store:
+                    ledger = Ledger(store, live.target, queries.material.ranges, progress)
+                    if not store.parts():
+                        plan_probes(ledger, *queries.probes(probes, probe_size))
+                    buy_probes(ledger)
+                    copied = given or _own_audit(target, images, len(live.images), folder.audit, options, progress)
+                    progress("Probing the copy", 0)
+                    responses = Responses(store, ImageCopy.load(copied.copy()))
+                    found = Findings(folder, queries, responses, copied.result()).explanation(candidates, command)
+                folder.write(folder.record.name, found.model_dump_json(indent=2))
+            found = folder.explanation()
+            if not found.report.exists():
+                write_explanation(folder)
+            return found.model_copy(update={"sent": _answers(folder) - stored})
+
+
+def _check(settings: Settings, probes: int, probe_size: int | None, run: RunLike | None) -> None:
+    Degradation.parse(settings.degrade)
+    if probes < 1:
+        raise InputError(f"--probes must be a positive number, not {probes}")
+    if probe_size is not None and probe_size < LEAST_SIDE:
+        raise InputError(f"--probe-size must be {LEAST_SIDE} or more, not {probe_size}")
+    if run is not None and (settings.seconds or settings.steps):
+        raise InputError("--seconds and --steps are for a new copy, so they cannot go with --run")
+
+
+def _agreed(run: Run, live: Live) -> Settings:
+    """The audit must be of this target. Its degradation carries over if the images are the same too."""
+    identity = run.manifest().identity
+    if run.result().kind == "classifier":
+        raise not_for_classifiers(f"the target of {run.path}")
+    if identity["target"] not in (None, live.identity["target"]):
+        raise InputError(f"{run.path} holds the copy of another model than {live.name}")
+    inherited = identity.get("degrade") if identity["images"] == live.identity["images"] else None
+    return replace(live.settings, degrade=live.settings.degrade or inherited)
+
+
+def _own_audit(target: Model, images: Source, count: int, run: Run, options: Any, progress: Progress) -> Run:
+    """With no more test answers than an interval needs."""
+    if isinstance(target, Endpoint) and target.rate:
+        time.sleep(1 / target.rate)  # the audit keeps its own pace, and knows nothing of the last probe
+    audit(
+        target, images, out=run.path, test_count=min(FEWEST_SAMPLES, count // 2) or None, progress=progress, **options
+    )
+    return run
+
+
+def _answers(folder: Folder) -> int:
+    count = 0
+    for ledger in filter(Path.exists, (folder.ledger, folder.audit.ledger)):
+        with closing(Store(ledger, write=True)) as store:
+            count += store.answered()
+    return count

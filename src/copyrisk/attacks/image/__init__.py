@@ -1,1 +1,0 @@
-"""Attacks on image-to-image models."""

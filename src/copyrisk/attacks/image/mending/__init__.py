@@ -1,1 +1,0 @@
-"""Learning the model behind answers that were marked or compressed."""

@@ -1,1 +1,0 @@
-"""The steps of an audit: gather answers, fit copies, score them."""

@@ -1,1 +1,0 @@
-"""Fidelity, baselines, intervals and the verdict."""

@@ -1,0 +1,1 @@
+"""Storing a network, and writing it as ONNX."""

@@ -1,0 +1,1 @@
+"""The two papers: their recipes, networks, trained targets and studies."""

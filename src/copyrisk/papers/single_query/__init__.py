@@ -1,0 +1,1 @@
+"""The paper "Stealing Image-to-Image Translation Models With a Single Query"."""

@@ -1,0 +1,1 @@
+"""The published networks that the paper trains as students, one file each."""

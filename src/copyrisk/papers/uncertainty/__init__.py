@@ -1,0 +1,1 @@
+"""The paper "On the Limitations of Model Stealing with Uncertainty Quantification Models"."""

@@ -1,1 +1,0 @@
-"""Networks that are fitted to answers, one file each."""

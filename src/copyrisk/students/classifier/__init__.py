@@ -1,1 +1,0 @@
-"""Copies of classifiers."""

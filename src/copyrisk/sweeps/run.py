@@ -1,0 +1,93 @@
+"""Many audits from one file: read it, plan the jobs, run those that are not finished, write the table."""
+
+import os
+import time
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from copyrisk.errors import InputError, explained
+from copyrisk.papers import studies
+from copyrisk.progress import Progress, silent
+from copyrisk.sweeps import grid
+from copyrisk.sweeps.cluster import connected
+from copyrisk.sweeps.file import Sweep
+from copyrisk.sweeps.folder import claimed, kept
+from copyrisk.sweeps.inputs import relative
+from copyrisk.sweeps.jobs import Failure, Here, Job, Workers
+from copyrisk.sweeps.page import write_page
+from copyrisk.sweeps.plan import Missing, Plan
+from copyrisk.sweeps.rows import Outcome, rows
+from copyrisk.sweeps.schedule import run_all
+from copyrisk.sweeps.table import Table
+
+REWRITE_SECONDS = 60  # between the tables of a sweep under way
+
+
+@explained()
+def sweep(
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    small: bool = False,
+    steps: int | None = None,
+    ray: str | None = None,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> Table:
+    """Run the audits of a sweep file, or of a study with its `data`, and write one table to the folder `out`.
+
+    Cells that `out` already holds are kept. A failed cell raises nothing: see its row, and the table's `exit_code`.
+    `steps` replaces every cell's budget, and `ray` is the address of a cluster. A dry run only tells the table as it
+    stands, and writes nothing.
+    """
+    data, folder = None if data is None else Path(data).expanduser(), Path(out).expanduser()
+    if data and not data.is_dir():
+        raise InputError(f"--data {data} is not a folder")
+    spec = Sweep.read(os.fspath(file), data)
+    cells, plan = grid.cells(spec, small, steps), Plan(relative(folder))
+    planned = [plan.add(cell) for cell in cells]
+    audits = {each.folder: each for each in planned if isinstance(each, Job)}
+    ended: dict[Path, Outcome] = {path: kept(job) for path, job in audits.items()}
+
+    def table() -> Table:
+        outcomes = [ended[each.folder] if isinstance(each, Job) else each for each in planned]
+        lacking = sorted({text for each in planned if isinstance(each, Missing) for text in each.texts})
+        supplies = studies.supplies() if lacking else {}
+        codes = [each.code for each in outcomes if isinstance(each, Failure)]
+        return Table(
+            title=(spec.title or Path(spec.name).name) + " (small form)" * small,
+            about=spec.about,
+            rows=rows(cells, outcomes, spec.mean_over),
+            missing={text: supplies.get(text, "") for text in lacking},
+            exit_code=max(codes, default=0 if audits else InputError.exit_code),
+            folder=folder,
+        )
+
+    def write() -> Table:
+        written = table()
+        written.write_csv()
+        write_page(written, spec.chart)
+        return written
+
+    if dry_run:
+        return table()
+    jobs, count = plan.needed(path for path in audits if not ended[path]), 0
+
+    def advance(stage: str, done: float) -> None:
+        progress(f"Fitting {count + 1} of {len(jobs)}", (count + done * stage.startswith("Fitting")) / len(jobs))
+
+    workers: AbstractContextManager[Workers] = nullcontext(Here(advance)) if ray is None else connected(ray)
+    with workers as ready, claimed(folder):
+        due = time.monotonic() + REWRITE_SECONDS
+        try:
+            for job, failure in run_all(jobs, ready):
+                advance("Fitting", 1)
+                count += 1
+                ended[job.folder] = failure or kept(job)
+                if time.monotonic() > due:
+                    write()
+                    due = time.monotonic() + REWRITE_SECONDS
+        finally:
+            last = write()
+    return last

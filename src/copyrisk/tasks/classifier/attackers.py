@@ -1,0 +1,79 @@
+"""Attackers who know a defence and its settings, but see only the scores that it serves."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from copyrisk.defences.base import ScoreDefence
+from copyrisk.images.pixels import Pixels
+from copyrisk.tasks.classifier.defences import LEAD, ModelGuard, Noise, ReverseSigmoid, Round, Top, one_hot
+
+REPEATS = 2  # each further one costs distinct images
+DOUBT = 0.01  # of an even share: a smaller score that is only estimated misleads more than it tells
+RESOLUTION = 1e-7  # of a sum or difference of float32 scores
+
+
+def readings(defence: ScoreDefence, served: Pixels, averaged: Callable[[int], Pixels]) -> Iterator[tuple[str, Pixels]]:
+    """What each does, and the scores it learns from. `averaged(k)` spends the budget on fewer queries, k times each."""
+    yield "uses only the labels", one_hot(served)
+    doubt = DOUBT / served.shape[1]
+    match defence:
+        case Top():
+            yield "spreads the missing mass", floored(refilled(served), doubt)
+        case Round():
+            yield "fills in what was rounded away", floored(served, 10.0**-defence.digits / 2)
+        case Noise():
+            yield "discounts scores below the noise", floored(served, defence.sigma)
+            if len(served) >= REPEATS:
+                mean = floored(averaged(REPEATS), defence.sigma / REPEATS**0.5)
+                yield f"averages {REPEATS} answers to each query", mean
+        case ReverseSigmoid():
+            yield "inverts the sigmoid", floored(unbent(served, defence), doubt)
+        case ModelGuard():
+            yield "moves the mass back", floored(returned(served, defence.epsilon / 2), doubt / 100)
+
+
+def refilled(served: Pixels) -> Pixels:
+    """Classes off the list share what it lacks, but stay below its last."""
+    unlisted = served == 0
+    missing = (1 - served.sum(1, keepdims=True, dtype=float)).clip(RESOLUTION)
+    each = np.minimum(missing / unlisted.sum(1, keepdims=True).clip(1), 0.99 * _least(served))
+    return np.where(unlisted, each, served)
+
+
+def floored(served: Pixels, floor: float) -> Pixels:
+    """A fit reads logarithms, in which the meaningless differences among small scores would count most."""
+    return np.asarray(np.maximum(served, np.minimum(floor, served.max(1, keepdims=True) / 2)))
+
+
+def unbent(served: Pixels, defence: ReverseSigmoid) -> Pixels:
+    """A small score has two sources, so it gets its mean logit under a broad prior. Bisection finds the divisor."""
+    classes, winner = served.shape[1], one_hot(served) > 0
+    logits = (5 * ndtri((np.arange(2**16) + 0.5) / 2**16) - 4 - np.log(classes)).clip(max=0)
+    bent = defence.bent(expit(logits))
+    order = bent.argsort()
+    bent, logits = (values[order].reshape(-1, 32).mean(1) for values in (bent, logits))
+    low, high = np.zeros((len(served), 1)), 1 + classes * defence.beta / 2
+    for _ in range(24):
+        divisor = (low + high) / 2
+        rest = expit(np.interp(served * divisor, bent, logits)) * ~winner
+        top = np.maximum(1 - rest.sum(1, keepdims=True), 1.01 * rest.max(1, keepdims=True))
+        over = served.max(1, keepdims=True) * divisor > defence.bent(top)
+        low, high = np.where(over, low, divisor), np.where(over, divisor, high)
+    return np.where(winner, top, rest)
+
+
+def returned(served: Pixels, mass: float) -> Pixels:
+    """The least likely class was given `mass`, or all that it could take. Exact if only the winner paid."""
+    winner, top = one_hot(served) > 0, served.max(1, keepdims=True)
+    given = np.minimum(mass, top - LEAD)
+    taker = one_hot(np.where(winner, -np.inf, -abs(served - given))) > 0
+    own = (served - given).clip(RESOLUTION, _least(served))
+    payers = ~taker & (served > top - 2 * LEAD)
+    taken = ((served - own) * taker).sum(1, keepdims=True)
+    return np.where(taker, own, served + payers * taken / payers.sum(1, keepdims=True).clip(1))
+
+
+def _least(served: Pixels) -> Pixels:
+    return np.asarray(np.where(served > 0, served, 1).min(1, keepdims=True))

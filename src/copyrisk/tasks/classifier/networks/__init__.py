@@ -1,0 +1,1 @@
+"""The networks that make up the fast recipe's copy of a classifier."""

@@ -1,0 +1,1 @@
+"""Models that answer a picture with a picture."""

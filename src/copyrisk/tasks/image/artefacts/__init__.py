@@ -1,0 +1,1 @@
+"""Recognising a watermark, JPEG or rounding in an answer."""
