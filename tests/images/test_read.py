@@ -236,6 +236,7 @@ def test_pillows_own_limit_does_not_apply(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     for format in ("PNG", "JPEG", "TIFF"):
         assert decode(saved(RGB, format), "x").shape == RGB.shape
+    assert Image.MAX_IMAGE_PIXELS == 10
 
 
 def test_decode_wants_one_image():

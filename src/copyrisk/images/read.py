@@ -4,7 +4,8 @@ import re
 import struct
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -31,14 +32,14 @@ SIGNATURES = re.compile(
     re.DOTALL,
 )
 HEAD = 256
-# Called directly, these skip `Image.open`'s own pixel limit, and read a phone's MPO as one JPEG.
+# Called directly, these read a phone's MPO as one JPEG.
 PICTURES: dict[str, Callable[[BinaryIO], Image.Image]] = {
     "png": PngImagePlugin.PngImageFile,
     "jpeg": JpegImagePlugin.JpegImageFile,
     "webp": WebPImagePlugin.WebPImageFile,
     "bmp": BmpImagePlugin.BmpImageFile,
 }
-_WARNINGS = threading.Lock()  # Warning filters belong to the whole process.
+_PILLOW = threading.Lock()  # Warning filters and Pillow's pixel limit belong to the whole process.
 
 
 def read_pages(path: Path) -> list[Pixels]:
@@ -103,7 +104,7 @@ def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool) -
 
 def _picture(source: Path | bytes, kind: str, name: str) -> Pixels:
     with reading(name), source.open("rb") if isinstance(source, Path) else BytesIO(source) as file:
-        with _WARNINGS, warnings.catch_warnings(action="ignore"):
+        with _reading_header():
             image = PICTURES[kind](file)
         check_size(image.height, image.width, 1, name)
         orientation = _orientation(image)
@@ -123,8 +124,19 @@ def _picture(source: Path | bytes, kind: str, name: str) -> Pixels:
         return upright(_pillow_pixels(image, name), orientation)
 
 
+@contextmanager
+def _reading_header() -> Iterator[None]:
+    """Silence Pillow and lift its pixel limit, which is lower than the one that `check_size` applies."""
+    with _PILLOW, warnings.catch_warnings(action="ignore"):
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
 def _orientation(image: Image.Image) -> object:
-    with _WARNINGS, warnings.catch_warnings(action="ignore"):
+    with _reading_header():
         try:
             # The base method, since the one for PNG decodes the whole image.
             return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
