@@ -12,6 +12,7 @@ from common import header, row
 from torch.utils.flop_counter import FlopCounterMode
 
 from copyrisk.attacks.budget import Budget
+from copyrisk.devices import current_device, native_bf16
 from copyrisk.tasks.image.attack import augment
 from copyrisk.tasks.image.attack.job import Job
 from copyrisk.tasks.image.attack.plan import plan
@@ -19,7 +20,6 @@ from copyrisk.tasks.image.attack.step import Step
 from copyrisk.tasks.image.attack.windows import Sampler
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.unet import UNet
-from copyrisk.tensors import best_device, native_bf16
 
 ROUNDS, SPELL = 10, 0.25  # seconds
 
@@ -60,7 +60,7 @@ def measure(scale, seconds, bf16, device):
 
 
 def table():
-    device = best_device()
+    device = current_device()
     header("Scale", "Budget, s", "Precision", "Steps, GFLOP/s", "Product, GFLOP/s", "Share, %", "Network alone, %")
     for bf16 in sorted({False, native_bf16(device)}):
         for scale, seconds in ((1, 20), (1, 60), (1, 300), (4, 20)):

@@ -21,6 +21,10 @@ class TargetError(CopyriskError):
     exit_code = 3
 
 
+class RefusedQuery(TargetError):
+    """The target would not answer this one image, though it may well answer others."""
+
+
 def brief(error: BaseException) -> str:
     """Another library's exception as one short line."""
     return " ".join(str(error).split())[:300] or type(error).__name__

@@ -12,18 +12,6 @@ from torch.nn import functional as F
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64)  # that networks ask of an image's sides
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def native_bf16(device: torch.device) -> bool:
-    """Emulated bfloat16 is many times slower than float32, so only real instructions count."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    abilities = torch.cpu.get_capabilities()
-    return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
-
-
 def to_tensor(unit: NDArray[np.float32]) -> Tensor:
     """H×W×C to 1×C×H×W."""
     return torch.from_numpy(unit)[None].permute(0, 3, 1, 2)

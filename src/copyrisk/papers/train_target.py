@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from copyrisk.atomic import replacing
+from copyrisk.devices import current_device
 from copyrisk.errors import InputError, explained
 from copyrisk.images.pixels import Ranges
 from copyrisk.images.sources import Source, list_images
@@ -19,7 +20,6 @@ from copyrisk.papers.uncertainty.names import BACKBONES
 from copyrisk.papers.uncertainty.surrogate import Member
 from copyrisk.progress import Progress, silent
 from copyrisk.tasks.image.copy import write_graph
-from copyrisk.tensors import best_device
 
 # The paper gives only the sizes, 196,352 and 2,040,352 parameters. These widths come within 2 % of them.
 WIDTHS = {"small": (26, 52, 106), "medium": (85, 170, 340)}
@@ -88,7 +88,7 @@ def _train_classifier(
     classes = sorted({e.label or "" for e in entries}, key=lambda name: (len(name) * name.isdigit(), name))
     if "" in classes or len(classes) < 2:
         raise InputError("training needs a label for each image, and two classes: give class folders or an .npz")
-    first, device = entries[0].load(), best_device()
+    first, device = entries[0].load(), current_device()
     uniform = Uniform((first.shape[2], *within(first.shape[:2], SIDE)), True, Ranges.measure([first]))
     inputs = LazyImages(uniform.shape, len(entries), lambda at: uniform.seen(entries[at].load(), entries[at].name))
     labels = torch.tensor([classes.index(entry.label or "") for entry in entries], device=device)

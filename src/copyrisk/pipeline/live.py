@@ -13,8 +13,8 @@ from copyrisk.progress import Progress
 from copyrisk.runs.ledger import Ledger
 from copyrisk.runs.store import FIRST, REPEAT, TEST, Exchange, Query, Store, draw_part
 from copyrisk.settings import Kind, Settings
-from copyrisk.targets.base import Prediction
-from copyrisk.targets.http.pattern import FIRST_WAS_ODD
+from copyrisk.targets.base import Flag, Prediction
+from copyrisk.targets.http.pattern import NOTES
 from copyrisk.targets.load import Model, open_target
 from copyrisk.tasks.classifier.dataset import Supply, budget, divide
 from copyrisk.tasks.image.dataset import Material
@@ -155,7 +155,7 @@ class Live(Origin):
             ledger.plan(REPEAT, [Query(first.query.name, first.query.pixels)], 1)
         ledger.buy(REPEAT, "Asking again")
         again = store.exchange(REPEAT, 0).reply
-        if FIRST_WAS_ODD in again.notes:
+        if NOTES[Flag.REPLACES_FIRST] in again.notes:
             store.answer(part, [(0, again)])
         elif change := _change(first.reply.answer, again.answer, ledger):
             store.warn([f"The service answered the same image differently{change}. No copy can match chance."])

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from copyrisk.images.pixels import Pixels, Ranges
-from copyrisk.settings import Kind
+from copyrisk.targets.feed import Feed
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,20 @@ class Prediction:
         return self.labels == other.labels and np.array_equal(np.asarray(self.scores), np.asarray(other.scores))
 
 
+class Flag(StrEnum):
+    """What the code must know about an answer. The values are stored in runs."""
+
+    RESIZED = "resized"  # The service's answers are no whole multiple of its queries' size.
+    REPLACES_FIRST = "replaces-first"  # The service's first answer had the wrong scale, and this one is right.
+
+
 @dataclass(frozen=True)
 class Reply:
-    """One answer, with anything that the owner should know about how it came."""
+    """One answer. Its `notes` are sentences for the owner, and only its `flags` steer the code."""
 
     answer: Pixels | Prediction
     notes: tuple[str, ...] = ()
+    flags: frozenset[Flag] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,20 @@ class Profile:
     batch: int = 1  # most images in one call
     concurrency: int = 1  # most calls at a time, each from its own thread
     remote: bool = False
-    kind: Kind | None = None  # if it can be told without a query
+    kind: str | None = None  # if it can be told without a query
+    feed: Feed | None = None  # absent for a service that takes image files
+    exact: bool = False  # whether the model cannot change unless `fingerprint` or `side_files` does
+    side_files: str | None = None  # a digest of the other files that hold its weights
+
+
+class Jobs(Protocol):
+    """The jobs that a service has started for queries and not yet finished. They are on disk when `set` returns."""
+
+    def get(self, query: Pixels) -> str | None: ...
+
+    def set(self, query: Pixels, job: str | None) -> None:
+        """None forgets the job. So does storing the query's answer."""
+        ...
 
 
 class Target(Protocol):
@@ -58,7 +80,7 @@ class Target(Protocol):
     def ask(self, queries: Sequence[Pixels], ranges: Ranges) -> list[Reply]:
         """One reply for each query. The queries of one call share a shape and a type.
 
-        Raises `TargetError` when the model fails.
+        Raises `RefusedQuery` if the model will not take an image, and `TargetError` if it fails in another way.
         """
         ...
 
@@ -68,6 +90,10 @@ class Target(Protocol):
 
     def expect(self, query: Pixels, reply: Reply) -> None:
         """Recall an exchange from before the run was resumed."""
+        return
+
+    def keep_jobs_in(self, jobs: Jobs) -> None:
+        """Called before the first query, so that a resumed run can poll a job instead of buying another."""
         return
 
     def stop(self) -> None:

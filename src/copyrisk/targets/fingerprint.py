@@ -20,6 +20,27 @@ def of_files(paths: Iterable[Path]) -> str:
     return whole.hexdigest()
 
 
+def external_data(path: Path) -> list[Path]:
+    """The files beside an ONNX model that hold its weights, such as `model.onnx.data`."""
+    import onnx
+    from google.protobuf.message import DecodeError, Message
+
+    def locations(message: Message) -> Iterator[str]:
+        if isinstance(message, onnx.TensorProto):
+            yield from (entry.value for entry in message.external_data if entry.key == "location")
+            return
+        for field, value in message.ListFields():
+            if field.message_type and field.message_type.name not in ("ValueInfoProto", "StringStringEntryProto"):
+                for member in [value] if isinstance(value, Message) else value:
+                    yield from locations(member)
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        return []  # Opening it as a target says what is wrong.
+    return [path.parent / name for name in sorted(set(locations(model)))]
+
+
 def of_object(model: Any, *, weights_only: bool = False) -> str:
     """Covers code, weights and constants, but not the counters and logs that change as a model is called."""
     whole = hashlib.sha256()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from copyrisk.errors import InputError
+from copyrisk.plugins import Reference
 from copyrisk.targets.base import Target
 from copyrisk.targets.http.options import Endpoint
 
@@ -36,7 +37,7 @@ def open_target(model: Model) -> Target:
     if not path.is_file():
         raise InputError(f"the target {path} {'is a folder' if path.is_dir() else 'does not exist'}")
     if in_python:
-        return pytorch.open_python(path, name)
+        return pytorch.open_python(Reference(path, name))
     if path.suffix == ".py":
         raise InputError(f"name the module or function too, as in {path}:model")
     if path.suffix.lower() == ".onnx":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from copyrisk.errors import CopyriskError, TargetError, brief
 from copyrisk.images.pixels import Pixels, Range, Ranges, size_text
 from copyrisk.targets.base import Prediction, Profile, Reply, Target
+from copyrisk.targets.feed import Feed
 from copyrisk.tensors import MULTIPLES, run_padded, to_array, to_tensor, whole_scale
 
 SIZE_COMPLAINT = re.compile(r"size|shape|dimension|divisible|multiple|broadcast", re.IGNORECASE)
@@ -20,7 +22,7 @@ class LocalTarget(Target):
     """`module` is the network itself, where there is one, for the `same` student's architecture."""
 
     def __init__(self, model: Callable[[Tensor], Any], profile: Profile, module: nn.Module | None = None):
-        self.profile, self.module = profile, module
+        self.profile, self.module = replace(profile, feed=profile.feed or Feed()), module
         self._model = model
         self._multiple = 1
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from copyrisk.errors import InputError, brief
 from copyrisk.runtime import onnx_session
-from copyrisk.settings import Kind
 from copyrisk.targets.base import Profile
-from copyrisk.targets.fingerprint import of_files
+from copyrisk.targets.feed import Feed
+from copyrisk.targets.fingerprint import external_data, of_files
 from copyrisk.targets.local import LocalTarget
 
 TYPES = {
@@ -44,11 +44,14 @@ def open_onnx(path: Path) -> LocalTarget:
         y = torch.from_numpy(session.run([output.name], {entry.name: feed})[0][:count])
         return y.permute(0, 3, 1, 2) if y.ndim == 4 and _channels_last(list(y.shape[1:]), last) else y
 
-    profile = Profile(path.name, of_files([path]), channels, batch=batch or 256, kind=_kind(output.shape))
-    return LocalTarget(run, replace(profile, size=(height, width)) if height and width else profile)
+    profile = Profile(path.name, of_files([path]), channels, batch=batch or 256, kind=_kind(output.shape), exact=True)
+    if weights := external_data(path):
+        profile = replace(profile, side_files=of_files(weights))
+    size, white = (height, width) if height and width else None, 255 if entry.type == "tensor(uint8)" else 1
+    return LocalTarget(run, replace(profile, size=size, feed=Feed((0, white), "NHWC" if last else "NCHW", size)))
 
 
-def _kind(output: list[int | str | None]) -> Kind | None:
+def _kind(output: list[int | str | None]) -> str | None:
     if len(output) in (1, 2):
         return "classifier"
     return "image" if len(output) == 4 and output[1:].count(1) < 2 else None

@@ -1,9 +1,6 @@
 """PyTorch models as targets: a module or function, one named in a file, or a spandrel checkpoint."""
 
-import importlib.util
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +9,12 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from copyrisk.errors import InputError, brief
+from copyrisk.devices import current_device
+from copyrisk.errors import InputError
+from copyrisk.plugins import Reference, users_code
 from copyrisk.targets.base import Profile
 from copyrisk.targets.fingerprint import of_files, of_object
 from copyrisk.targets.local import LocalTarget
-from copyrisk.tensors import best_device
 
 BATCH = 64
 
@@ -39,36 +37,15 @@ def open_callable(model: Callable[..., Any]) -> LocalTarget:
     return LocalTarget(run, profile, model)
 
 
-@contextmanager
-def _loading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{path} could not be loaded: {type(error).__name__}: {brief(error)}") from error
-
-
-def named_in(path: Path, name: str) -> Callable[..., Any]:
-    """Run a user's file, and take a module, class or function from it."""
-    spec = importlib.util.spec_from_file_location(f"copyrisk_target_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.resolve().parent))  # as `python file.py` would, so that it finds its neighbours
-    with _loading(path):
-        spec.loader.exec_module(module)
-    if not callable(found := getattr(module, name, None)):
-        raise InputError(f"{path} has no module or function called {name!r}")
-    return found
-
-
-def open_python(path: Path, name: str) -> LocalTarget:
-    model = named_in(path, name)
-    with _loading(path):
+def open_python(reference: Reference) -> LocalTarget:
+    model, path, name = reference.load(), reference.path, reference.name
+    with users_code(f"{path} could not be loaded"):
         model = model() if isinstance(model, type) else model
     if not callable(model):
         raise InputError(f"the class {name!r} in {path} cannot be called on images")
     target = open_callable(model)
     fingerprint = f"{name} {of_files([path])} {of_object(model, weights_only=True)}"
-    target.profile = replace(target.profile, name=f"{path.name}:{name}", fingerprint=fingerprint)
+    target.profile = replace(target.profile, name=str(reference), fingerprint=fingerprint)
     return target
 
 
@@ -86,11 +63,11 @@ def open_checkpoint(path: Path) -> LocalTarget:
             "give an ONNX file or file.py:name"
         ) from error
     try:
-        model = spandrel.ModelLoader(best_device()).load_from_state_dict(spandrel.canonicalize_state_dict(weights))
+        model = spandrel.ModelLoader(current_device()).load_from_state_dict(spandrel.canonicalize_state_dict(weights))
     except Exception as error:
         raise InputError(f"{path} holds no architecture that spandrel knows: load it in a file.py:name") from error
     if not isinstance(model, spandrel.ImageModelDescriptor):
         raise InputError(f"{path} needs a mask beside each image: wrap it in a file.py:name")
     model.eval()
-    profile = Profile(path.name, of_files([path]), model.input_channels, kind="image")
+    profile = Profile(path.name, of_files([path]), model.input_channels, kind="image", exact=True)
     return LocalTarget(lambda x: model(x.to(model.device)), profile, model.model)

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 from torchvision.transforms.functional import to_pil_image
 
+from copyrisk.devices import current_device
 from copyrisk.errors import InputError, brief
 from copyrisk.targets.base import Profile
 from copyrisk.targets.fingerprint import of_object
 from copyrisk.targets.local import LocalTarget
-from copyrisk.tensors import best_device
 
 BATCH = 16
 
@@ -19,7 +19,7 @@ def open_timm(name: str) -> LocalTarget:
         raise InputError(f"timm has no model {name!r}: name one such as timm:resnet18.a1_in1k")
     try:
         with torch.random.fork_rng():
-            model = timm.create_model(name, pretrained=True).eval().to(best_device())
+            model = timm.create_model(name, pretrained=True).eval().to(current_device())
     except Exception as error:
         raise InputError(f"cannot get the weights of timm:{name}: {brief(error)}") from error
     config = timm.data.resolve_model_data_config(model)
@@ -28,7 +28,9 @@ def open_timm(name: str) -> LocalTarget:
     def run(x: Tensor) -> Tensor:
         # Through Pillow, as timm's own evaluation goes.
         images = [transform(to_pil_image(image)) for image in (x * 255).round().byte()]
-        return model(torch.stack(images).to(best_device()))
+        return model(torch.stack(images).to(current_device()))
 
-    profile = Profile(f"timm:{name}", of_object(model), config["input_size"][0], batch=BATCH, kind="classifier")
+    profile = Profile(
+        f"timm:{name}", of_object(model), config["input_size"][0], batch=BATCH, kind="classifier", exact=True
+    )
     return LocalTarget(run, profile)

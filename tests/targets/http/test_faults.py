@@ -16,9 +16,11 @@ from servers import FAULTS, ROUTES, digest, enlarge, hang_up
 
 from copyrisk.errors import TargetError
 from copyrisk.images.write import encode_png
-from copyrisk.targets.base import Reply
+from copyrisk.targets.base import Flag, Reply
 from copyrisk.targets.http import client
-from copyrisk.targets.http.pattern import FIRST_WAS_ODD, RESIZES
+from copyrisk.targets.http.pattern import NOTES
+
+FIRST_WAS_ODD, RESIZES = NOTES[Flag.REPLACES_FIRST], NOTES[Flag.RESIZED]
 
 
 def ask_together(target, count, threads=8):

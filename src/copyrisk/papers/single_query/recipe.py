@@ -7,9 +7,9 @@ import torch
 from torch.nn import functional as F
 
 from copyrisk.attacks.budget import Budget, Fitting, passes, scale_rates
+from copyrisk.devices import current_device
 from copyrisk.tasks.image.attack.job import Fitted, Job
 from copyrisk.tasks.image.copy import Blueprint
-from copyrisk.tensors import best_device
 
 BUDGET = Budget(steps=2000)
 DROPS = (1200 / 2000, 1800 / 2000)  # where the learning rate falls tenfold
@@ -20,7 +20,7 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
     """One step is one epoch: L2 over all queries, whole. Another budget stretches the schedule."""
     student = job.student or ("dncnn" if job.geometry.scale == 1 else "edsr")
     blueprint = Blueprint(student=student, geometry=job.geometry)
-    device = best_device()
+    device = current_device()
     model = blueprint.build(job.own).to(device).train()
     pairs = [(x.to(device).contiguous(), y.to(device)) for x, y in job.pairs]
     marks = [job.mark(*y.shape[2:]).to(device) if job.mark else None for _, y in pairs]

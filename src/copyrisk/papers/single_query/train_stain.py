@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from copyrisk.devices import current_device
 from copyrisk.errors import InputError
 from copyrisk.images.pairs import match_pairs
 from copyrisk.images.pixels import Pixels, Ranges, size_text, with_channels
@@ -13,7 +14,7 @@ from copyrisk.progress import Progress
 from copyrisk.tasks.image.dataset import common_channels
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.views import turn
-from copyrisk.tensors import best_device, to_tensor
+from copyrisk.tensors import to_tensor
 
 STEPS, BATCH, CROP = 2000, 4, 256
 LEAST_SIDE = 32  # the critic halves three times, and then trims two pixels
@@ -45,7 +46,7 @@ class Adversary:
     """The paper's "pix2pix" loss. Its perceptual term is on the critic's features, so nothing is downloaded."""
 
     def __init__(self, geometry: Geometry, width: int) -> None:
-        self.critic = Critic(geometry.inputs + geometry.outputs, width).to(best_device())
+        self.critic = Critic(geometry.inputs + geometry.outputs, width).to(current_device())
         self.adam = torch.optim.Adam(self.critic.parameters(), 2e-4, betas=(0.5, 0.999))
 
     def loss(self, x: Tensor, y: Tensor, guess: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ def train_stain(
 ) -> tuple[nn.Module, Geometry]:
     inputs, outputs = _read(pair)
     geometry, steps, width = Geometry(inputs[0].shape[1], outputs[0].shape[1]), steps or STEPS, width or WIDTH
-    model = pix2pix(geometry, width).to(best_device())
+    model = pix2pix(geometry, width).to(current_device())
     adversary = Adversary(geometry, width) if adversarial else None
     adam = torch.optim.Adam(model.parameters(), rate or RATE / width, betas=(0.5, 0.999))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps)
@@ -78,7 +79,7 @@ def train_stain(
     for step in range(steps):
         progress("Fitting", step / steps)
         batch = torch.cat([_crop(both[index], side) for index in torch.randint(len(both), (BATCH,)).tolist()])
-        x, y = batch.to(best_device()).tensor_split([geometry.inputs], 1)
+        x, y = batch.to(current_device()).tensor_split([geometry.inputs], 1)
         loss = adversary.loss(x, y, model(x)) if adversary else F.mse_loss(model(x), y)
         adam.zero_grad()
         loss.backward()

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from copyrisk.attacks.budget import Budget, Fitting, passes, scale_rates
+from copyrisk.devices import current_device
 from copyrisk.papers.uncertainty.heads import PASSES
 from copyrisk.papers.uncertainty.names import SAMPLED, parse_surrogate
 from copyrisk.papers.uncertainty.surrogate import Surrogate, timm_backbone
 from copyrisk.tasks.classifier.attack.job import Fitted, Images, Job
-from copyrisk.tensors import best_device
 
 BUDGET = Budget()  # the epochs below, once it is known how many answers there are
 EPOCHS, BAYES_EPOCHS = 30, 50
@@ -34,7 +34,7 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
     method, backbones = parse_surrogate(job.student)
     order = torch.randperm(len(job.pool), generator=torch.Generator().manual_seed(fitting.seed)).tolist()
     job.oracle.ask(order[len(job.oracle) : job.oracle.budget])
-    answered, device = job.oracle.answered(), best_device()
+    answered, device = job.oracle.answered(), current_device()
     count = len(answered.labels)
     per_epoch = -(-count // BATCH)
     if fitting.budget == BUDGET:
@@ -87,6 +87,6 @@ def _batch(count: int, batch: int, seed: int) -> Tensor:
 
 @torch.no_grad()
 def _variance(model: Surrogate, images: Images, indices: Sequence[int]) -> float:
-    members = model.eval().members(images[indices].to(best_device()) / 255)
+    members = model.eval().members(images[indices].to(current_device()) / 255)
     model.train()
     return float(members.var(0, correction=0).mean())

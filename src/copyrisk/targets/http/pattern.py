@@ -4,11 +4,13 @@ import threading
 from collections import Counter, defaultdict
 
 from copyrisk.images.pixels import Pixels, size_text
-from copyrisk.targets.base import Prediction, Reply
+from copyrisk.targets.base import Flag, Prediction, Reply
 from copyrisk.targets.http.faults import Passing
 
-RESIZES = "The service resizes: its answers are not one whole multiple of the query's size."
-FIRST_WAS_ODD = "The service's first answer had another scale than its later ones."
+NOTES = {
+    Flag.RESIZED: "The service resizes: its answers are not one whole multiple of the query's size.",
+    Flag.REPLACES_FIRST: "The service's first answer had another scale than its later ones.",
+}
 
 Size = tuple[int, ...]
 
@@ -41,7 +43,7 @@ class Pattern:
     def expect(self, query: Pixels, reply: Reply) -> None:
         """Learns from an exchange that was accepted earlier."""
         with self._lock:
-            self._resizes |= RESIZES in reply.notes
+            self._resizes |= Flag.RESIZED in reply.flags
             self._learn(query, reply.answer)
 
     def admit(self, query: Pixels, reply: Reply, odd: Counter[Size]) -> Reply:
@@ -57,7 +59,8 @@ class Pattern:
                 if odd[answer.shape[:2]] < (self._attempts if proven else 2):
                     event = f"answered a query of {size_text(query)} with an image of {size_text(answer)}"
                     raise Passing(event, hint="raise --retries")
-            return Reply(answer, reply.notes + self._learn(query, answer))
+            flags = self._learn(query, answer)
+            return Reply(answer, reply.notes + tuple(NOTES[flag] for flag in flags), reply.flags.union(flags))
 
     def _fits(self, asked: Size, got: Size) -> bool:
         if self._resizes:
@@ -65,20 +68,20 @@ class Pattern:
         scale = whole_scale(asked, got)
         return scale is not None and self._scale in (None, scale)
 
-    def _learn(self, query: Pixels, answer: Pixels | Prediction) -> tuple[str, ...]:
+    def _learn(self, query: Pixels, answer: Pixels | Prediction) -> tuple[Flag, ...]:
         self._forms.setdefault(form(query), form(answer))
         if isinstance(answer, Prediction):
             return ()
         asked, got = query.shape[:2], answer.shape[:2]
-        notes: tuple[str, ...] = ()
+        flags: tuple[Flag, ...] = ()
         if not (self._resizes or self._fits(asked, got)):
             earlier = [size for sizes in self._sizes.values() for size in sizes.elements()]
             if whole_scale(asked, got) and len(earlier) == 1 and earlier != [got]:
                 self._sizes.clear()
                 self._sizes[asked][got] += 1  # it came twice, so it is not outvoted in its turn
-                notes = (FIRST_WAS_ODD,)
+                flags = (Flag.REPLACES_FIRST,)
             else:
                 self._resizes = True
         self._scale = whole_scale(asked, got)
         self._sizes[asked][got] += 1
-        return (RESIZES,) if self._resizes else notes
+        return (Flag.RESIZED,) if self._resizes else flags

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from copyrisk.atomic import replacing
+from copyrisk.devices import current_device
 from copyrisk.errors import InputError, brief
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.sources import Entry, list_images
@@ -23,7 +24,6 @@ from copyrisk.settings import Recipe
 from copyrisk.tasks.classifier.attack.job import Images
 from copyrisk.tasks.classifier.networks.committee import Committee
 from copyrisk.tasks.image.copy import plain_weights
-from copyrisk.tensors import best_device
 
 BATCH, BATCH_PIXELS = 128, 2**20
 
@@ -59,7 +59,7 @@ class ClassifierCopy:
             model.load_state_dict(load_file(path))
         except (OSError, SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"cannot read the copy {path}: {brief(error)}") from error
-        return cls(model.eval().to(best_device()), header)
+        return cls(model.eval().to(current_device()), header)
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial:
@@ -89,4 +89,4 @@ def batches(images: Images) -> Iterator[Tensor]:
     """In order, as a copy takes them."""
     size = max(min(BATCH, BATCH_PIXELS // (images.shape[1] * images.shape[2])), 1)
     for start in range(0, len(images), size):
-        yield images[range(start, min(start + size, len(images)))].to(best_device()) / 255
+        yield images[range(start, min(start + size, len(images)))].to(current_device()) / 255

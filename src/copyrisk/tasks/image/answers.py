@@ -11,7 +11,8 @@ from copyrisk.errors import TargetError
 from copyrisk.images.degrade import resize
 from copyrisk.images.pixels import Pixels, Ranges, size_text, with_channels
 from copyrisk.runs.store import REPEAT, TEST, Exchange, Store, draw_part
-from copyrisk.targets.http.pattern import RESIZES, whole_scale
+from copyrisk.targets.base import Flag
+from copyrisk.targets.http.pattern import NOTES, whole_scale
 from copyrisk.tasks.image.copy import Depths
 from copyrisk.tasks.image.dataset import common_channels
 from copyrisk.tasks.image.networks.geometry import Geometry
@@ -39,7 +40,7 @@ class Evidence:
     def __init__(self, store: Store) -> None:
         self.store, self.lone = store, not store.planned(TEST)
         self.marks: list[Pixels | None] = []  # for each case, once they have been looked for
-        self.resizes = RESIZES in store.warnings()
+        self.resizes = NOTES[Flag.RESIZED] in store.warnings()
         inputs = TypeAdapter(Ranges).validate_python(store.fact("ranges"))
         parts = [part for part in store.parts() if part != REPEAT]
         types, scales = {}, set()

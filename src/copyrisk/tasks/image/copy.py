@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from copyrisk.atomic import replacing
+from copyrisk.devices import current_device
 from copyrisk.errors import InputError, brief
 from copyrisk.images.pixels import Pixels, Range, Ranges, with_channels
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
@@ -24,7 +25,7 @@ from copyrisk.tasks.image.networks.own import as_student, in_file
 from copyrisk.tasks.image.networks.same import Same
 from copyrisk.tasks.image.networks.unet import UNet
 from copyrisk.tasks.image.students import PUBLISHED
-from copyrisk.tensors import best_device, to_array, to_tensor
+from copyrisk.tensors import to_array, to_tensor
 
 
 class Blueprint(BaseModel):
@@ -80,7 +81,7 @@ class ImageCopy:
     depths: Depths
 
     def __post_init__(self) -> None:
-        self.model.eval().to(best_device())
+        self.model.eval().to(current_device())
 
     def __call__(self, image: Pixels, name: str = "the image") -> Pixels:
         return np.concatenate(list(self.bands(np.atleast_3d(image), name)))
@@ -98,7 +99,7 @@ class ImageCopy:
             tiles = []
             for columns, keep_columns in self._spans(image.shape[1], margin):
                 with torch.no_grad():
-                    y = self.model(to_tensor(levels.to_unit(image[rows, columns])).to(best_device()))
+                    y = self.model(to_tensor(levels.to_unit(image[rows, columns])).to(current_device()))
                 tiles.append(stored.from_unit(to_array(y.nan_to_num())[keep_rows, keep_columns]))
             yield np.concatenate(tiles, axis=1)
 

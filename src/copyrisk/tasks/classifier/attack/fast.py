@@ -7,6 +7,7 @@ from torch import Tensor
 
 from copyrisk.atomic import replacing
 from copyrisk.attacks.budget import Budget, Fitting, seed_all
+from copyrisk.devices import current_device
 from copyrisk.tasks.classifier.attack.cache import FEATURES, PLAN, QUERIES, stash, stashed
 from copyrisk.tasks.classifier.attack.candidates import Candidates
 from copyrisk.tasks.classifier.attack.ensemble import Panel
@@ -27,7 +28,6 @@ from copyrisk.tasks.classifier.attack.queries import Queries, most_telling
 from copyrisk.tasks.classifier.attack.quick import quick_copies
 from copyrisk.tasks.classifier.attack.training import Trainer
 from copyrisk.tasks.classifier.networks.stack import Blueprint, Stack
-from copyrisk.tensors import best_device
 
 __all__ = ["BUDGET", "build", "fit", "prepare", "quick_copies"]
 
@@ -54,7 +54,7 @@ def fit(job: Job, fitting: Fitting) -> Fitted:
 class Attack:
     def __init__(self, job: Job, fitting: Fitting) -> None:
         """Ask a first round at random, make a plan, and compute the features."""
-        self.job, self.fitting, self.device = job, fitting, best_device()
+        self.job, self.fitting, self.device = job, fitting, current_device()
         budget, record = job.oracle.budget, fitting.folder / QUERIES
         Queries(job.oracle, Candidates(job.pool, 0, fitting.seed), record).reach(first_round(job))
         self.plan = self._plan()

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from copyrisk.devices import current_device
 from copyrisk.tasks.classifier.attack.features import batch_size, started
 from copyrisk.tasks.classifier.attack.heads import ridge, targets
 from copyrisk.tasks.classifier.attack.job import Images, Job
 from copyrisk.tasks.classifier.attack.plan import affordable
-from copyrisk.tensors import best_device
 
 WORK = 8e11  # operations for the features: some seconds on two cores
 LADDER = tuple({"resnet": side} for side in (64, 96, 128))
@@ -21,7 +21,7 @@ def quick_copies(job: Job, subsets: Sequence[Tensor], images: Images) -> list[Te
     """For each subset of the answers' positions, the classes that a ridge head fitted to it gives `images`."""
     if not subsets:
         return []
-    device, answered = best_device(), job.oracle.answered()
+    device, answered = current_device(), job.oracle.answered()
     used, places = torch.cat(list(subsets)).unique(return_inverse=True)
     sides = affordable(images.shape, WORK / (len(used) + len(images)), LADDER)
     (backbone,) = started(sides, images.shape, answered.images[used[:32].tolist()].to(device) / 255)

@@ -6,12 +6,12 @@ from torch.nn import functional as F
 
 from copyrisk.attacks.budget import scale_rates
 from copyrisk.attacks.muon import muon_and_adam
+from copyrisk.devices import native_bf16
 from copyrisk.tasks.classifier.attack.candidates import Candidates, shifted
 from copyrisk.tasks.classifier.attack.features import batch_size
 from copyrisk.tasks.classifier.attack.heads import targets
 from copyrisk.tasks.classifier.attack.job import Answered
 from copyrisk.tasks.classifier.networks.convnet import ConvNet, Size, with_classes
-from copyrisk.tensors import native_bf16
 
 LR, ADAM_LR, DECAY = 0.12, 0.01, 0.03  # for batches of 128
 SMOOTHING = 0.1  # of labels

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from copyrisk.attacks.budget import Budget, Fitting, passes
+from copyrisk.devices import current_device
 from copyrisk.tasks.image.attack import augment
 from copyrisk.tasks.image.attack.cleaning import Mender
 from copyrisk.tasks.image.attack.job import Fitted, Job
@@ -18,14 +19,13 @@ from copyrisk.tasks.image.copy import Blueprint
 from copyrisk.tasks.image.networks.corrected import Corrected
 from copyrisk.tasks.image.networks.linear import Filter
 from copyrisk.tasks.image.networks.unet import UNet
-from copyrisk.tensors import best_device
 
 BUDGET = Budget(seconds=20)
 CHECKS = (0.03, 0.1, 0.25, 0.5, 0.75)  # fractions of the budget at which the copy is validated
 
 
 def fit(job: Job, fitting: Fitting) -> Fitted:
-    device = best_device()
+    device = current_device()
     chosen = plan(job, fitting.budget, device)
     mender = Mender(job, chosen.look)
     job, mending = mender.job, mender.first()

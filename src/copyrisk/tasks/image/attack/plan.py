@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 
 from copyrisk.attacks.budget import Budget
+from copyrisk.devices import native_bf16
 from copyrisk.tasks.image.attack.job import Job
 from copyrisk.tasks.image.networks.pretrained import start_for
-from copyrisk.tensors import native_bf16
 
 LOOK_PIXELS = 25_000  # of answers that may be searched or mended, for each unit of work
 STEPS = 50  # in a unit of work, which is a second of two cores in float32

@@ -10,8 +10,8 @@ from copyrisk.errors import InputError, TargetError
 from copyrisk.images.pixels import Pixels, size_text
 from copyrisk.runs.ledger import Ledger
 from copyrisk.runs.store import REPEAT, Exchange, Query, Store
-from copyrisk.targets.base import Prediction
-from copyrisk.targets.http.pattern import FIRST_WAS_ODD
+from copyrisk.targets.base import Flag, Prediction
+from copyrisk.targets.http.pattern import NOTES
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.explain.queries import shorter_side
 from copyrisk.tasks.image.explain.receptive_field import NUDGE, Map, response, window_radius
@@ -40,7 +40,7 @@ def buy_probes(ledger: Ledger) -> None:
             store.drop(store.parts())  # it cost nothing, so it makes way for the mended command
         raise not_for_classifiers(target.profile.name)
     ledger.buy(REPEAT, "Asking again")
-    if FIRST_WAS_ODD in (again := store.exchange(REPEAT, 0).reply).notes:
+    if NOTES[Flag.REPLACES_FIRST] in (again := store.exchange(REPEAT, 0).reply).notes:
         store.answer(PLAIN, [(0, again)])
     ledger.buy(PLAIN, "Asking for unchanged images")
     ledger.buy(NUDGED, "Probing")

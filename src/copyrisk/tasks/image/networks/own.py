@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import nn
 
 from copyrisk.errors import InputError, brief
-from copyrisk.targets.pytorch import named_in
+from copyrisk.plugins import Reference
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.same import Same, reinitialised
 
@@ -25,7 +25,7 @@ class Own(nn.Module):
         self.path = Path(file).expanduser()
         if not self.path.is_file():
             raise InputError(f"the student's file {self.path} does not exist")
-        self.name, self.source = f"{self.path.name}:{name}", named_in(self.path, name)
+        self.name, self.source = f"{self.path.name}:{name}", Reference(self.path, name).load()
 
     def network(self, geometry: Geometry) -> nn.Module:
         """A module lends its architecture alone. A factory is given those fields of `geometry` that it names."""

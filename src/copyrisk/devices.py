@@ -1,0 +1,50 @@
+"""The device that networks run on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+import torch
+
+from copyrisk.errors import InputError
+
+_chosen: ContextVar[str | None] = ContextVar("device", default=None)
+
+
+def current_device() -> torch.device:
+    """The one that `on_device` has set. Otherwise it is a CUDA device if there is one, and else the CPU."""
+    return torch.device(_chosen.get() or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+@contextmanager
+def on_device(name: str | None) -> Iterator[None]:
+    """With None, the device stays what it is."""
+    available = {"cpu": lambda: True, "cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if name is not None and name not in available:
+        raise InputError(f"--device must be one of {', '.join(available)}, not {name!r}")
+    if name is not None and not available[name]():
+        raise InputError(f"PyTorch finds no {name.upper()} device on this machine: use --device cpu")
+    token = _chosen.set(name or _chosen.get())
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def native_bf16(device: torch.device) -> bool:
+    """Emulated bfloat16 is many times slower than float32, so only real instructions count."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    abilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+
+
+@cache
+def warm_up(device: torch.device) -> None:
+    """Take one training step. The first one loads drivers and libraries, which no fit should be charged for."""
+    kernel = torch.ones(8, 8, 3, 3, device=device, requires_grad=True)
+    features = torch.conv2d(torch.ones(1, 8, 8, 8, device=device), kernel)[0, 0]
+    (features @ features).sum().backward()
+    torch.optim.Adam([kernel], fused=True).step()
+    kernel.cpu()
