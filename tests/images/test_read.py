@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from copyrisk.errors import InputError
-from copyrisk.images.read import MAX_PIXELS, decode, open_pages, read_pages
+from copyrisk.images.read import MAX_PIXELS, decode, from_pillow, open_pages, read_pages
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -62,6 +62,21 @@ def read(tmp_path):
 def test_lossless_formats_give_their_colours_under_any_extension(read, format, alpha):
     image = np.dstack([RGB, GREY | 1]) if alpha else RGB
     same(read(saved(image, format, lossless=True)), RGB[None])
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
+def test_alpha_is_kept_on_request_unless_it_is_opaque(format):
+    cut_out = np.dstack([RGB, GREY | 1])
+    same(decode(saved(cut_out, format, lossless=True), "x", alpha=True), cut_out)
+    same(decode(saved(np.dstack([RGB, GREY | 255]), format, lossless=True), "x", alpha=True), RGB)
+
+
+def test_a_palettes_transparent_entry_is_alpha():
+    image = Image.fromarray(RGB).quantize(16)
+    image.info["transparency"] = 3
+    expected = np.asarray(image.convert("RGBA"))
+    same(decode(saved(image, "PNG"), "x", alpha=True), expected)
+    same(from_pillow(image, "x", alpha=True), expected)
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])

@@ -6,7 +6,8 @@ from hypothesis.extra.numpy import arrays, from_dtype
 
 from copyrisk.errors import InputError
 from copyrisk.images.read import decode, read_pages
-from copyrisk.images.write import encode_png, encode_tiff, fits_png, write_image
+from copyrisk.images.sources import list_images
+from copyrisk.images.write import encode_png, encode_tiff, fits_png, write_bands, write_image
 
 GREY = np.arange(12, dtype=np.uint8).reshape(3, 4, 1)
 
@@ -60,3 +61,16 @@ def test_a_failure_half_way_leaves_the_old_file(tmp_path):
 def test_png_refuses_what_it_would_take_for_alpha():
     with pytest.raises(InputError, match="4 channels"):
         encode_png(GREY.repeat(4, 2))
+
+
+@pytest.mark.parametrize("tiff", [False, True])
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_alpha_is_written_as_alpha(tmp_path, tiff, channels, dtype):
+    image = (GREY + np.arange(channels)).astype(dtype)
+    whole = write_image(tmp_path / "whole", [image], 1, tiff=tiff, alpha=True)
+    banded = write_bands(tmp_path / "banded", iter([image[:2], image[2:]]), 3, tiff=tiff, alpha=True)
+    for path in (whole, banded):
+        assert path.suffix == (".tif" if tiff else ".png")
+        np.testing.assert_array_equal(list_images(path, alpha=True)[0].load(), image, strict=True)
+        np.testing.assert_array_equal(list_images(path)[0].load(), image[..., :-1], strict=True)

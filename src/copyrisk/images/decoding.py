@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from copyrisk.errors import CopyriskError, InputError, brief
-from copyrisk.images.pixels import Pixels
+from copyrisk.images.pixels import Pixels, opaque_value
 
 Loader = Callable[[], Pixels]
 
@@ -75,6 +75,16 @@ def packed(image: Pixels) -> Pixels:
 
 
 def grey_if_colourless(image: Pixels) -> Pixels:
-    """One channel where all three are equal, as with a grey palette."""
-    same = all(np.array_equal(image[..., 0], image[..., other]) for other in range(1, image.shape[2]))
-    return image[..., :1] if same else image
+    """One channel in place of red, green and blue where these are equal, as with a grey palette."""
+    same = image.shape[2] >= 3 and all(np.array_equal(image[..., 0], image[..., other]) for other in (1, 2))
+    return np.delete(image, [1, 2], axis=2) if same else image
+
+
+def is_opaque(alpha: Pixels) -> bool:
+    return bool((alpha == opaque_value(alpha)).all())
+
+
+def settle_alpha(image: Pixels, keep: bool) -> Pixels:
+    """Drop the last of two or four channels, unless it is wanted and makes some pixel transparent."""
+    has_alpha = image.shape[2] in (2, 4)
+    return image[..., :-1] if has_alpha and (not keep or is_opaque(image[..., -1])) else image

@@ -91,6 +91,15 @@ def with_channels(image: Pixels, channels: int, name: str) -> Pixels:
     raise InputError(f"{name} has {found} channels, where {channels} are needed")
 
 
+def opaque_value(image: Pixels) -> int:
+    return int(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else 1
+
+
+def with_opaque_alpha(image: Pixels) -> Pixels:
+    """Give a grey or colour image the alpha channel that readers drop where it is opaque throughout."""
+    return np.dstack([image, np.full_like(image[..., :1], opaque_value(image))])
+
+
 def centre_crop(image: Pixels, height: int, width: int) -> Pixels:
     """At most `height`×`width` from the middle."""
     top, left = max(image.shape[0] - height, 0) // 2, max(image.shape[1] - width, 0) // 2

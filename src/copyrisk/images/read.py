@@ -1,4 +1,7 @@
-"""Image files and bytes as `Pixels`. The content decides the format, never the extension."""
+"""Image files and bytes as `Pixels`. The content decides the format, never the extension.
+
+An alpha channel is dropped, unless `alpha` asks for it and some pixel is transparent. It then comes last.
+"""
 
 import re
 import struct
@@ -18,7 +21,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin
 from copyrisk.errors import InputError
 from copyrisk.images.arrays import array_pages, fetched_pages
 from copyrisk.images.datasets import read_npz
-from copyrisk.images.decoding import MAX_PIXELS, Loader, check_size, grey_if_colourless, reading, upright
+from copyrisk.images.decoding import MAX_PIXELS, Loader, check_size, grey_if_colourless, reading, settle_alpha, upright
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.tiff import tiff_pages
 
@@ -47,16 +50,16 @@ def read_pages(path: Path) -> list[Pixels]:
     return [load() for load in open_pages(path)]
 
 
-def open_pages(path: Path) -> list[Loader]:
+def open_pages(path: Path, *, alpha: bool = False) -> list[Loader]:
     """One loader per image in a file. Only an .npz file is decoded before its loaders are called."""
-    return _pages(path, file_format(path), str(path), single=False)
+    return _pages(path, file_format(path), str(path), single=False, alpha=alpha)
 
 
-def decode(data: bytes, name: str) -> Pixels:
+def decode(data: bytes, name: str, *, alpha: bool = False) -> Pixels:
     """The one image in `data`. `name` stands for it in messages."""
     if not data:
         raise InputError(f"{name} is empty")
-    pages = _pages(data, _format(data), name, single=True)
+    pages = _pages(data, _format(data), name, single=True, alpha=alpha)
     if len(pages) > 1:
         raise InputError(f"{name} holds {len(pages)} images, where one is needed")
     return pages[0]()
@@ -68,9 +71,9 @@ def file_format(path: Path) -> str | None:
         return _format(file.read(HEAD))
 
 
-def from_pillow(image: Image.Image, name: str) -> Pixels:
+def from_pillow(image: Image.Image, name: str, *, alpha: bool = False) -> Pixels:
     with reading(name):
-        return upright(_pillow_pixels(image, name), _orientation(image))
+        return upright(_pillow_pixels(image, name, alpha), _orientation(image))
 
 
 def _format(data: bytes) -> str | None:
@@ -78,13 +81,13 @@ def _format(data: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
-def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool) -> list[Loader]:
+def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool, alpha: bool) -> list[Loader]:
     if kind in PICTURES:
-        return [partial(_picture, source, kind, name)]
+        return [partial(_picture, source, kind, name, alpha)]
     stream = source if isinstance(source, Path) else BytesIO(source)
     with reading(name):
         if kind == "tiff":
-            pages = tiff_pages(stream, name)
+            pages = tiff_pages(stream, name, alpha=alpha)
         elif kind == "npy" and isinstance(source, Path):
             pages = fetched_pages(lambda: np.load(source, "r", allow_pickle=False), name, single=single)
         elif kind == "npy":
@@ -102,7 +105,7 @@ def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool) -
     return pages
 
 
-def _picture(source: Path | bytes, kind: str, name: str) -> Pixels:
+def _picture(source: Path | bytes, kind: str, name: str, alpha: bool) -> Pixels:
     with reading(name), source.open("rb") if isinstance(source, Path) else BytesIO(source) as file:
         with _reading_header():
             image = PICTURES[kind](file)
@@ -110,8 +113,7 @@ def _picture(source: Path | bytes, kind: str, name: str) -> Pixels:
         orientation = _orientation(image)
         if kind == "png":  # Pillow would cut 16-bit colour to 8 bits.
             file.seek(0)
-            pixels = np.atleast_3d(imagecodecs.png_decode(file.read()))
-            pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
+            pixels = settle_alpha(np.atleast_3d(imagecodecs.png_decode(file.read())), alpha)
             return upright(grey_if_colourless(pixels) if image.mode == "P" else pixels, orientation)
         if kind == "jpeg" and image.mode != "CMYK":
             # imagecodecs needs under half of Pillow's memory, but fills a cut-off file with grey.
@@ -121,7 +123,7 @@ def _picture(source: Path | bytes, kind: str, name: str) -> Pixels:
             image.load()
             file.seek(0)
             return upright(np.atleast_3d(imagecodecs.jpeg8_decode(file.read(), outcolorspace=space)), orientation)
-        return upright(_pillow_pixels(image, name), orientation)
+        return upright(_pillow_pixels(image, name, alpha), orientation)
 
 
 @contextmanager
@@ -144,15 +146,19 @@ def _orientation(image: Image.Image) -> object:
             return None
 
 
-def _pillow_pixels(image: Image.Image, name: str) -> Pixels:
+def _pillow_pixels(image: Image.Image, name: str, alpha: bool) -> Pixels:
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         return array_pages(np.asarray(image), name)[0]()
     check_size(image.height, image.width, 1, name)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if alpha := alpha and image.has_transparency_data:
+        mode += "A"
     pixels = np.empty((image.height, image.width, len(mode)), np.uint8)
     rows = max(2**22 // image.width, 1)  # In strips, as each conversion makes a copy.
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        strip.info.pop("transparency", None)
+        if not alpha:
+            strip.info.pop("transparency", None)
         pixels[top : top + rows] = np.atleast_3d(np.asarray(strip.convert(mode)))
+    pixels = settle_alpha(pixels, alpha)
     return grey_if_colourless(pixels) if image.mode in ("P", "PA") else pixels

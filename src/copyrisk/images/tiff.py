@@ -15,7 +15,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from copyrisk.errors import InputError
 from copyrisk.images.arrays import FEW, array_pages, as_stored
-from copyrisk.images.decoding import Loader, check_size, grey_if_colourless, reading, upright
+from copyrisk.images.decoding import Loader, check_size, grey_if_colourless, is_opaque, reading, upright
 from copyrisk.images.pixels import Pixels
 
 INTERPRETATION, ORIENTATION = 262, 274  # Tag numbers.
@@ -34,7 +34,7 @@ YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]
 Plane = tuple[Any, int | None]
 
 
-def tiff_pages(source: Path | BytesIO, name: str) -> list[Loader]:
+def tiff_pages(source: Path | BytesIO, name: str, *, alpha: bool = False) -> list[Loader]:
     """One loader per image. The file's directory is parsed once, and the file is open only during a load."""
     lock = threading.Lock()
 
@@ -45,7 +45,7 @@ def tiff_pages(source: Path | BytesIO, name: str) -> list[Loader]:
             file.filehandle.open()
             channels = [_samples(*plane, name) for plane in planes]
             # In a channel stack a palette only says how to display a channel.
-            image = _colours(channels[0], key, name) if len(planes) == 1 else np.concatenate(channels, axis=2)
+            image = _picture(channels[0], key, name, alpha) if len(planes) == 1 else np.concatenate(channels, axis=2)
             kind, size = image.dtype.kind, image.itemsize
             # Not by value, as for arrays: every page of a stack must get the same type.
             dtype = image.dtype.name if kind == "u" and size <= 2 else "float32"
@@ -110,18 +110,22 @@ def _samples(page: Any, offset: int | None, name: str) -> NDArray[Any]:
     return np.moveaxis(data[:, 0], 0, -1).reshape(*data.shape[2:4], -1)
 
 
+def _picture(samples: NDArray[Any], key: Any, name: str, alpha: bool) -> NDArray[Any]:
+    """Grey or RGB, then any extra samples, with alpha last where it is wanted and not opaque throughout."""
+    first_extra = samples.shape[2] - len(key.extrasamples)
+    places = [first_extra + index for index, kind in enumerate(key.extrasamples) if kind in ALPHA]
+    image = _colours(np.delete(samples, places, axis=2) if places else samples, key, name)
+    keep = alpha and places and not is_opaque(samples[..., places])
+    return np.dstack([image, samples[..., places]]) if keep else image
+
+
 def _colours(image: NDArray[Any], key: Any, name: str) -> NDArray[Any]:
-    """Grey or RGB, then any extra samples that are not alpha."""
     space, count = key.photometric, COLOURS.get(key.photometric)
     if INTERPRETATION not in key.tags:  # tifffile's default would invert the image.
         space = PHOTOMETRIC.MINISBLACK
     if count is None or image.shape[2] < count:
         found = getattr(space, "name", space)
         raise InputError(f"{name} is in the colour space {found}: convert it to RGB or grey")
-    first_extra = image.shape[2] - len(key.extrasamples)
-    alpha = [first_extra + index for index, kind in enumerate(key.extrasamples) if kind in ALPHA]
-    if alpha:
-        image = np.delete(image, alpha, axis=2)
     if space == PHOTOMETRIC.PALETTE:
         # Entries are 16-bit by the standard, though some writers store 8-bit ones.
         table = key.colormap.T >> (8 if key.colormap.max() > 255 else 0)
