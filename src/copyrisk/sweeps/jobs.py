@@ -12,8 +12,9 @@ from copyrisk.atomic import replacing
 from copyrisk.errors import CopyriskError, brief, explained
 from copyrisk.progress import Progress
 from copyrisk.sweeps.inputs import File, changed
-from copyrisk.targets.http.options import Endpoint, bearer_token
+from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.http.secrets import Secrets
+from copyrisk.targets.http.token import bearer_token
 
 RECORD = "figures.json"
 BUG = 70  # the exit code of a failure that nobody foresaw

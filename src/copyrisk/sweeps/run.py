@@ -19,6 +19,8 @@ from copyrisk.sweeps.plan import Missing, Plan
 from copyrisk.sweeps.rows import Outcome, rows
 from copyrisk.sweeps.schedule import run_all
 from copyrisk.sweeps.table import Table
+from copyrisk.targets.http.options import Endpoint
+from copyrisk.targets.http.token import check_one_origin
 
 REWRITE_SECONDS = 60  # between the tables of a sweep under way
 
@@ -46,6 +48,7 @@ def sweep(
         raise InputError(f"--data {data} is not a folder")
     spec = Sweep.read(os.fspath(file), data)
     cells, plan = grid.cells(spec, small, steps), Plan(relative(folder))
+    check_one_origin(target for cell in cells if isinstance(target := cell.values.get("target"), Endpoint))
     planned = [plan.add(cell) for cell in cells]
     audits = {each.folder: each for each in planned if isinstance(each, Job)}
     ended: dict[Path, Outcome] = {path: kept(job) for path, job in audits.items()}

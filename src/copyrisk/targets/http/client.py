@@ -15,8 +15,10 @@ import tenacity
 from copyrisk.errors import InputError, TargetError
 from copyrisk.targets.http.faults import Fault, Passing
 from copyrisk.targets.http.gate import Gate
-from copyrisk.targets.http.options import Endpoint, bearer_token
+from copyrisk.targets.http.options import Endpoint
+from copyrisk.targets.http.origin import Origin
 from copyrisk.targets.http.secrets import Secrets, basic_credentials, public_url
+from copyrisk.targets.http.token import bearer_token, token_for
 
 MAX_REPLY_BYTES = 256 << 20
 MAX_ERROR_BYTES = 64 << 10
@@ -24,7 +26,7 @@ MAX_RETRY_AFTER = 900
 MAX_BACKOFF = 60
 MAX_REDIRECTS = 5
 LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
-CREDENTIALS_HINT = "check COPYRISK_TOKEN and --header"
+CREDENTIALS_HINT = "check COPYRISK_TOKEN, COPYRISK_TOKEN_ORIGIN and --header"
 HINTS = {
     401: CREDENTIALS_HINT,
     402: "check the account's quota",
@@ -50,18 +52,21 @@ class Response:
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
-        token = bearer_token()
-        self.secrets = Secrets(endpoint.url, endpoint.headers, token)
+        self.secrets = Secrets(endpoint.url, endpoint.headers, bearer_token())
         self._endpoint = endpoint
         self._name = public_url(endpoint.url)
         try:
             self.url = httpx.URL(endpoint.url).copy_with(userinfo=b"", fragment=None)
         except httpx.InvalidURL:
             raise InputError(f"{self._name} is not a valid URL") from None
-        self._headers = standing_headers(endpoint, token)
+        self._headers = standing_headers(endpoint, token_for(endpoint))
         # A pool per slot: httpcore polls every connection of a shared pool twice for each request.
         tls = httpx.create_ssl_context()
-        self._pools = [httpx.Client(verify=tls, timeout=endpoint.timeout) for _ in range(endpoint.concurrency)]
+        # A proxy from the environment would take what is meant for this machine to another, token included.
+        proxies = not Origin.of(endpoint.url).is_loopback
+        self._pools = [
+            httpx.Client(verify=tls, timeout=endpoint.timeout, trust_env=proxies) for _ in range(endpoint.concurrency)
+        ]
         self._gate = Gate(self._pools, endpoint.rate)
         for name in LOGGERS:
             logging.getLogger(name).addFilter(self.secrets)

@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import math
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Literal, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 from copyrisk.errors import InputError
+from copyrisk.targets.http.origin import is_http_url
 from copyrisk.targets.http.secrets import is_credential, public_url
 
 ProtocolName = Literal["auto", "bytes", "oip", "multipart", "json"]
@@ -24,7 +24,7 @@ HEADER_VALUE = re.compile(r"[\t -~]*")
 
 @dataclass(frozen=True, repr=False)
 class Endpoint:
-    """A model behind a URL. `COPYRISK_TOKEN`, if set, goes with each request as a bearer token.
+    """A model behind a URL. `COPYRISK_TOKEN`, if set, goes to its origin as a bearer token.
 
     Attributes:
         protocol: `auto` is `oip` for a path with /v2/models/NAME, `multipart` given a `field`, else `bytes`.
@@ -100,25 +100,9 @@ class Endpoint:
         return f"Endpoint({public_url(self.url)!r}, protocol={self.resolved_protocol!r})"
 
 
-def is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        host = (parts.hostname or "").encode("idna")
-        return parts.scheme in ("http", "https") and bool(host) and parts.port != 0 and url.isprintable()
-    except ValueError:
-        return False
-
-
 def parse_headers(lines: Iterable[str]) -> dict[str, str]:
     """Lines of `Name: value`, as --header gives them."""
     split = [line.partition(":") for line in lines]
     if not all(colon for _, colon, _ in split):
         raise InputError("each --header must be 'Name: value'")
     return {name.strip(): value.strip() for name, _, value in split}
-
-
-def bearer_token() -> str:
-    token = os.environ.get("COPYRISK_TOKEN", "").strip()
-    if not HEADER_VALUE.fullmatch(token):
-        raise InputError("COPYRISK_TOKEN must be ASCII and on one line")
-    return token
