@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from ray_cluster import two_nodes
+from servers import Service, serve
 from sweep_helpers import MODEL, project, untimed  # noqa: F401
 
 import copyrisk
@@ -51,6 +52,17 @@ def test_two_nodes_give_the_same_table_though_a_worker_dies(project, address, tm
     here = copyrisk.sweep(file, tmp_path / "here")
     assert [row.figures.get("fidelity") for row in here.rows] == [row.figures.get("fidelity") for row in there.rows]
     assert untimed(here.folder) == untimed(there.folder)
+
+
+@pytest.mark.slow
+def test_the_token_reaches_its_service_and_no_worker(project, address, monkeypatch):
+    monkeypatch.setenv("COPYRISK_TOKEN", "made-up")
+    (project.folder / "model.py").write_text(f"{MODEL}\nimport os\nassert not os.environ['COPYRISK_TOKEN']")
+    service = Service(image=lambda pixels: pixels // 2, token="made-up")
+    with serve(service.app) as url:
+        file = project.file(f"target = ['model.py:curved', '{url}/bytes/image']\nsteps = [2, 3]")
+        table = copyrisk.sweep(file, project.out, ray=address)
+    assert [row.status for row in table.rows] == ["done"] * 4
 
 
 def test_an_address_where_nothing_listens_gets_one_line(project, address, cli):

@@ -20,31 +20,47 @@ from copyrisk.progress import silent
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import File, files_in
 from copyrisk.sweeps.jobs import RECORD, Failure, Job
+from copyrisk.targets.http.options import Endpoint
+from copyrisk.targets.http.token import TOKEN, token_for
 
 RETRIES = 3  # of a job whose worker or node died
 CONNECT_SECONDS = 10
+HOST_AND_PORT = re.compile(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)")
 Bundle = dict[Path, bytes]
 
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator["Cluster"]:
     """A connection that the caller has made is used, and left open."""
+    address = _of_running_cluster(address)
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs Ray: pip install 'copyrisk[ray]'") from None
+        raise InputError("--ray needs Ray: pip install '.[ray]' in a clone") from None
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
             try:
                 # Ray itself would keep trying a wrong address for minutes.
-                if place := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)", address):
+                if place := HOST_AND_PORT.fullmatch(address):
                     socket.create_connection((place[1], int(place[2])), CONNECT_SECONDS).close()
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
             except Exception as error:
                 raise InputError(f"no Ray cluster answers at --ray: {brief(error)}") from None
             stack.callback(ray.shutdown)
         yield stack.enter_context(contextlib.closing(Cluster(ray)))
+
+
+def _of_running_cluster(address: str) -> str:
+    """Given `local`, also by way of RAY_ADDRESS, Ray would start a cluster that takes code from the whole network."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    if address == "auto" or address.startswith("ray://") or HOST_AND_PORT.fullmatch(address):
+        return address
+    raise InputError(
+        f"--ray joins a running cluster at HOST:PORT, ray://HOST:PORT or auto, not {address!r}: one started here "
+        "would be open to the network. Leave --ray out to run on this machine"
+    )
 
 
 class Cluster:
@@ -63,7 +79,7 @@ class Cluster:
         return 2 * int(self._ray.cluster_resources().get("GPU" if self._gpus else "CPU", 0)) + 2
 
     def start(self, job: Job) -> None:
-        if job.work is work.script:  # it reads what it likes on this disk
+        if _stays_here(job):
             self._ended.append((job, job.run(silent)))
             return
         # Sums depend on the number of threads, so a worker uses as many as this process would.
@@ -105,6 +121,13 @@ class Cluster:
         return sent
 
 
+def _stays_here(job: Job) -> bool:
+    """A script reads what it likes on this disk. The token does not travel, since Ray does not encrypt its traffic."""
+    target = job.arguments.get("target")
+    needs_token = isinstance(target, Endpoint) and "reuse" not in job.arguments and token_for(target)
+    return job.work is work.script or bool(needs_token)
+
+
 def _work(
     job: Job, home: Path, release: str, variables: dict[str, str], *bundles: Bundle
 ) -> tuple[Failure | None, Bundle]:
@@ -122,8 +145,8 @@ def _work(
 
 
 def _variables() -> dict[str, str]:
-    """Such as a service's token. Ray gives each driver its own workers, so no other user's job sees them."""
-    return {name: value for name, value in os.environ.items() if name.startswith("COPYRISK_")}
+    """The token is blanked, so that a worker does not send one of its own to the sweep's services either."""
+    return {name: value for name, value in os.environ.items() if name.startswith("COPYRISK_")} | {TOKEN: ""}
 
 
 def _pack(paths: Iterable[Path]) -> Bundle:
