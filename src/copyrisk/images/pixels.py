@@ -7,7 +7,7 @@ float32 in [0, 1]. A `Range` says which stored values 0 and 1 stand for.
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ Pixels = NDArray[Any]
 
 # Rec. 601, as in Pillow and MATLAB.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+PIXELS_PER_HOT_PIXEL = 250_000  # A sensor may have one hot pixel, and one more in this many.
+FEWEST_PIXELS = 256  # In a smaller image, no pixel is taken for a fault.
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Range:
         return cls(dtype, 0 if 0 <= least <= most / 2 else least, most)
 
     def to_unit(self, pixels: Pixels) -> NDArray[np.float32]:
-        return (pixels.astype(np.float32) - np.float32(self.low)) / np.float32(self.high - self.low)
+        """A whole number above the range is a hot pixel, and counts as white."""
+        unit = (pixels.astype(np.float32) - np.float32(self.low)) / np.float32(self.high - self.low)
+        return unit.clip(max=1, out=unit) if pixels.dtype == np.uint16 else unit
 
     def from_unit(self, unit: NDArray[Any]) -> Pixels:
         """As a file would hold it: whole types are clipped and rounded, floats are kept."""
@@ -61,21 +65,64 @@ class Ranges:
 
     @classmethod
     def measure(cls, images: Iterable[Pixels]) -> Self:
-        ends: dict[str, list[float]] = {}
+        """Hot pixels are left out: those few of an image that lie far from all other values of the set."""
+        extents: dict[str, list[_Extent]] = {}
         for image in images:
-            ends.setdefault(image.dtype.name, []).extend((float(image.min()), float(image.max())))
-        return cls({dtype: Range.spanning(dtype, min(seen), max(seen)) for dtype, seen in ends.items()})
+            extents.setdefault(image.dtype.name, []).append(_Extent.of(image))
+        return cls({dtype: Range.spanning(dtype, *_ends(seen)) for dtype, seen in extents.items()})
 
     def of(self, image: Pixels) -> Range:
         """The range of the image's type, or the image's own if none was measured or it has more bits."""
         dtype = image.dtype.name
         known = self.known.get(dtype)
-        if known and (dtype != "uint16" or image.max() <= known.high):
+        if known and (dtype != "uint16" or image.max() <= known.high or _Extent.of(image).high <= known.high):
             return known
-        return Range.spanning(dtype, float(image.min()), float(image.max()))
+        return self.measure([image]).known[dtype]
 
     def to_unit(self, image: Pixels) -> NDArray[np.float32]:
         return self.of(image).to_unit(image)
+
+    def without_hot_pixels(self, image: Pixels) -> Pixels:
+        """With its hot pixels at the end of the range, so that a model does not spread them over their neighbours."""
+        levels, extent = self.of(image), _Extent.of(image)
+        if image.dtype.kind == "u":
+            return image if extent.most <= levels.high else image.clip(max=int(levels.high))
+        low, high = _fences(min(levels.low, extent.low), max(levels.high, extent.high))
+        if low <= extent.least and extent.most <= high:
+            return image
+        return np.where((image < low) | (image > high), image.clip(levels.low, levels.high), image)
+
+
+class _Extent(NamedTuple):
+    """An image's values run from `least` to `most`, and all but a few pixels from `low` to `high`."""
+
+    least: float
+    low: float
+    high: float
+    most: float
+
+    @classmethod
+    def of(cls, image: Pixels) -> Self:
+        least, most = float(image.min()), float(image.max())
+        if image.dtype == np.uint8 or image.ndim != 3 or image[..., 0].size < FEWEST_PIXELS:
+            return cls(least, least, most, most)
+        few = 1 + image[..., 0].size // PIXELS_PER_HOT_PIXEL
+        # The few most extreme pixels lie in as few rows, so only those rows are sorted.
+        darkest = image[np.argsort(image.min((1, 2)))[: few + 1]].min(2)
+        brightest = image[np.argsort(image.max((1, 2)))[-few - 1 :]].max(2)
+        return cls(least, float(np.sort(darkest, None)[few]), float(np.sort(brightest, None)[-few - 1]), most)
+
+
+def _ends(extents: list[_Extent]) -> tuple[float, float]:
+    low, high = _fences(min(each.low for each in extents), max(each.high for each in extents))
+    kept = [value for each in extents for value in each if low <= value <= high]
+    return min(kept), max(kept)
+
+
+def _fences(low: float, high: float) -> tuple[float, float]:
+    """Beyond these a lone pixel is a fault. On a flat ground it is the picture itself."""
+    margin = (high - low) / 2 or np.inf
+    return low - margin, high + margin
 
 
 def with_channels(image: Pixels, channels: int, name: str) -> Pixels:
