@@ -1,14 +1,17 @@
 """Read every sample file, and check its values against another decoder or a sibling file.
 
-    pip install pypng
+    pip install '.[dicom,heic]'
     python benchmarks/formats.py DATA_FOLDER
 
-DATA_FOLDER holds `formats/` and `images/cells/`. The exit code is 1 if any file is read wrongly.
+DATA_FOLDER holds `formats/`, `images/cells/` and `images/mnist/`. DICOM samples come with pydicom, and PPM, PGM, AVIF
+and HEIC files are written here. The exit code is 1 if any file is read wrongly.
 """
 
 import argparse
+import gzip
 import logging
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from io import BytesIO
@@ -16,8 +19,11 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import png
+import pydicom
 from PIL import Image, ImageOps, ImageSequence
+from torchvision.datasets.mnist import read_image_file
 
 from copyrisk.errors import InputError
 from copyrisk.images.pixels import Pixels, Ranges
@@ -28,6 +34,8 @@ Reference = tuple[str, list[Pixels], float]
 
 # The `shapes` files hold one drawing. JPEG and a palette of 32 colours lose part of it.
 SHAPES_LOSS = {"jpg": 2.0, "lzw_palette": 5.0, "multi_color": 5.0}
+DRAWING = "formats/tiff/shapes_uncompressed.tif"
+DICOM_SAMPLES = Path(pydicom.__file__).parent / "data/test_files"
 
 
 def by_pypng(path: Path) -> list[Pixels]:
@@ -57,7 +65,38 @@ def by_imagecodecs(path: Path) -> list[Pixels]:
     return [np.rint(rgb).astype(np.uint8)]
 
 
+def by_torchvision(path: Path) -> list[Pixels]:
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "images")
+        plain.write_bytes(gzip.decompress(path.read_bytes()))
+        return list(read_image_file(str(plain)).numpy()[..., None])
+
+
+def by_raw_bytes(path: Path) -> list[Pixels]:
+    """The signed samples of a DICOM file's uncompressed sibling, rescaled."""
+    dataset = pydicom.dcmread(path.with_name(f"{path.name[:8]}.dcm"))
+    image = np.frombuffer(dataset.PixelData, "<i2").reshape(dataset.Rows, dataset.Columns, 1)
+    return [np.float32(image * dataset.get("RescaleSlope", 1) + dataset.get("RescaleIntercept", 0))]
+
+
+def converted(drawing: Path, folder: Path) -> list[Path]:
+    pillow_heif.register_heif_opener()
+    with Image.open(drawing) as image:
+        for suffix in ("ppm", "avif", "heic"):
+            image.save(folder / f"drawing.{suffix}")
+        image.convert("L").save(folder / "drawing.pgm")
+    return sorted(folder.iterdir())
+
+
 def references(path: Path, pages: list[Pixels]) -> Iterator[Reference]:
+    if path.suffix == ".gz":
+        yield "torchvision", by_torchvision(path), 0
+        return
+    if path.suffix == ".dcm":
+        yield "raw DICOM samples", by_raw_bytes(path), 0
+        return
+    if path.suffix == ".avif":
+        yield "imagecodecs", [imagecodecs.avif_decode(path.read_bytes())], 0.5
     if path.suffix == ".png":
         yield "pypng", by_pypng(path), 0
         plain = path.with_name(f"{path.name[:3]}n{path.name[4:]}")
@@ -103,6 +142,12 @@ def main() -> int:
     if not paths:
         parser.error(f"{data} has no files in formats/ or images/cells/")
     logging.getLogger("PIL").setLevel(logging.CRITICAL)  # It logs the files that it cannot read.
+    paths += sorted((data / "images/mnist").glob("*-images-*")) + sorted(DICOM_SAMPLES.glob("[CM][TR]_small*.dcm"))
+    with tempfile.TemporaryDirectory() as folder:
+        return check(paths + converted(data / DRAWING, Path(folder)))
+
+
+def check(paths: list[Path]) -> int:
     totals, checks = Counter[str](), Counter[str]()
     for path in paths:
         try:

@@ -4,10 +4,12 @@ import struct
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from io import BytesIO
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from hypothesis import given, settings
@@ -42,6 +44,12 @@ def written(write, array, **options):
 
 def tiff(array, **options):
     return written(tifffile.imwrite, array, **options)
+
+
+def heic(array, **options):
+    buffer = BytesIO()
+    pillow_heif.from_pillow(Image.fromarray(array)).save(buffer, **options)
+    return buffer.getvalue()
 
 
 def same(found, expected):
@@ -123,7 +131,36 @@ def test_broken_exif_does_not_hide_the_picture(exif):
     same(decode(saved(RGB, "JPEG", exif=exif), "x"), decode(saved(RGB, "JPEG"), "x"))
 
 
+@pytest.mark.parametrize(
+    "encode",
+    [partial(heic, quality=-1, chroma=444), partial(saved, format="AVIF", quality=100, subsampling="4:4:4")],
+    ids=["HEIC", "AVIF"],
+)
+def test_phone_formats_come_upright_and_with_their_alpha(encode):
+    exif = Image.Exif()
+    exif[274] = 6
+    image = np.dstack([RGB, GREY | 1])
+    data = encode(image, exif=exif.tobytes())
+    np.testing.assert_allclose(decode(data, "x", alpha=True).astype(int), np.rot90(image, -1), atol=3)
+    assert decode(data, "x").shape == (30, 20, 3)
+
+
 DEEP, SIX = noise(20, 30, 3, dtype=np.uint16, peak=4095), noise(20, 30, 6)
+NETPBM = {
+    "colour": (saved(RGB, "PPM"), RGB),
+    "grey": (saved(GREY[..., 0], "PPM"), GREY),
+    "one bit": (saved(GREY[..., 0] > 99, "PPM"), (GREY > 99) * np.uint8(255)),
+    "12-bit colour": (b"P6\n30 20\n4095\n" + DEEP.astype(">u2").tobytes(), DEEP),
+    "4-bit text": (b"P2\r\n# a scanner\r\n3 1\r\n15\r\n0 1 15\r\n", np.uint8([[[0], [17], [255]]])),
+}
+
+
+@pytest.mark.parametrize("case", NETPBM)
+def test_netpbm(case):
+    data, expected = NETPBM[case]
+    same(decode(data, "x"), expected)
+
+
 TIFFS = {
     "12-bit": (DEEP, {"bitspersample": 12}, DEEP),
     "4-bit": (GREY[..., 0] // 16, {"bitspersample": 4}, GREY // 16 * 17),
@@ -225,7 +262,9 @@ REFUSED = {
     "empty": (b"", "is empty"),
     "text": (b"<html>Not found</html>", "is not a PNG"),
     "pickle": (pickle.dumps(RGB), "is not a PNG"),
-    "heic": (b"\0\0\0\x18ftypheic" + bytes(20), "HEIC"),
+    "gif": (saved(RGB, "GIF"), "GIF"),
+    "heic": (b"\0\0\0\x18ftypheic" + bytes(20), "damaged"),
+    "huge pgm": (b"P5 60000 60000 255\n" + bytes(9), "past the limit"),
     "huge png": (png_claiming(MAX_PIXELS // 1000 + 1, 1000), "past the limit"),
     "huge tiff": (tiff_claiming(60_000), "past the limit"),
     "lab": (tiff(RGB, photometric="cielab"), "CIELAB"),
@@ -261,7 +300,8 @@ def test_decode_wants_one_image():
 
 
 WHOLE = [
-    *(saved(RGB, format) for format in ("PNG", "JPEG", "WEBP", "BMP")),
+    *(saved(RGB, format) for format in ("PNG", "JPEG", "WEBP", "BMP", "AVIF", "PPM")),
+    heic(RGB),
     saved(RGB, "TIFF", save_all=True, append_images=[Image.fromarray(RGB)] * 2),
     tiff(BATCH, compression="jpeg"),
     tiff(BATCH, imagej=True),

@@ -1,3 +1,4 @@
+import gzip
 import os
 import pickle
 import sys
@@ -95,7 +96,8 @@ def test_links_are_followed_once_and_names_are_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.HEIC", b"anything", "a.HEIC is in the HEIC format"),
+        ("a.HEIC", b"anything", "a.HEIC is not a PNG"),
+        ("a.JXL", b"anything", "a.JXL is in the JXL format"),
         ("a.dng", b"II*\0", "a.dng is in the DNG format"),
         ("a.png", b"", "a.png is empty"),
         ("notes.txt", b"text", "holds no images"),
@@ -143,6 +145,48 @@ def test_npz_with_labels(tmp_path, labels):
     assert_batch(tmp_path / "set.npz", labels)
     np.savez(tmp_path / "set.npz", images=BATCH, labels=labels[1:])
     with pytest.raises(InputError, match="4 labels for 5 images"):
+        list_images(tmp_path)
+
+
+@pytest.mark.parametrize(("images", "labels"), [("x_{}", "y_{}"), ("{}_images", "{}_labels")])
+@pytest.mark.parametrize("classes", [np.array(LABELS), np.array(LABELS)[:, None], np.eye(10)[LABELS]])
+def test_npz_in_parts(tmp_path, images, labels, classes):
+    parts = {"test": np.s_[3:], "train": np.s_[:3]}
+    arrays = {
+        key.format(part): whole[rows]
+        for part, rows in parts.items()
+        for key, whole in ((images, BATCH), (labels, classes))
+    }
+    np.savez(tmp_path / "set.npz", **arrays)
+    assert_batch(tmp_path / "set.npz")
+
+
+def test_a_part_of_three_grey_images_with_several_findings_each(tmp_path):
+    np.savez(tmp_path / "set.npz", val_images=BATCH[:3, ..., 0], val_labels=np.ones((3, 14)))
+    assert [(entry.load().shape, entry.label) for entry in list_images(tmp_path)] == [((32, 32, 1), None)] * 3
+
+
+def idx(array):
+    return bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
+
+
+@pytest.mark.parametrize("forms", [[""], [".gz"], ["", ".gz"]])
+def test_idx_with_its_labels_beside_it(tmp_path, forms):
+    for suffix in forms:
+        pack = gzip.compress if suffix else bytes
+        put(tmp_path, f"t10k-images-idx3-ubyte{suffix}", data=pack(idx(BATCH[..., 0])))
+        put(tmp_path, f"t10k-labels-idx1-ubyte{suffix}", data=pack(idx(np.uint8(LABELS))))
+    put(tmp_path, "notes.gz", data=b"\x1f\x8b damaged")
+    entries = list_images(tmp_path)
+    np.testing.assert_array_equal([entry.load() for entry in entries], BATCH[..., :1], strict=True)
+    assert [int(entry.label) for entry in entries] == LABELS
+
+
+def test_idx_alone_or_cut_off(tmp_path):
+    put(tmp_path, "colour.idx", data=idx(BATCH))
+    assert_batch(tmp_path, [None] * 5)
+    put(tmp_path, "cut.gz", data=gzip.compress(idx(BATCH))[:-99])
+    with pytest.raises(InputError, match=r"cut\.gz is damaged"):
         list_images(tmp_path)
 
 

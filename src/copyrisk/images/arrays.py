@@ -52,6 +52,11 @@ def stored_type(array: NDArray[Any], name: str) -> str:
     return "uint8" if most < 2**8 else "uint16" if most < 2**16 else "float32"
 
 
+def sample_type(image: NDArray[Any]) -> str:
+    """Like `stored_type`, but never by value, so that every image of a stack or a series gets the same type."""
+    return image.dtype.name if image.dtype.kind == "u" and image.itemsize <= 2 else "float32"
+
+
 def as_stored(image: NDArray[Any], dtype: str, name: str) -> Pixels:
     if image.dtype.kind == "b":
         return image.astype(np.uint8, order="C") * np.uint8(255)

@@ -3,6 +3,7 @@
 import codecs
 import pickle
 import re
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy._core.multiarray import _reconstruct
 from numpy._core.numeric import _frombuffer  # type: ignore[attr-defined]
+from numpy.typing import NDArray
 
 from copyrisk.errors import InputError
 from copyrisk.images.arrays import array_pages
@@ -18,6 +20,12 @@ from copyrisk.images.decoding import Loader, reading
 Labelled = tuple[list[Loader], list[str] | None]
 
 MAX_NPZ_BYTES = 8 * 2**30
+# The names of each part's images and labels, as Keras and MedMNIST have them.
+NPZ_PARTS = {
+    images.format(part): labels.format(part)
+    for part in ("train", "val", "test")
+    for images, labels in (("x_{}", "y_{}"), ("X_{}", "y_{}"), ("{}_images", "{}_labels"))
+}
 CIFAR_RECORD = 1 + 3 * 32 * 32
 PUBLISHED_NAMES = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?|.*_32x32\.mat", re.IGNORECASE)
 ARRAY_PARTS = {
@@ -38,10 +46,36 @@ def read_npz(source: Path | BytesIO, name: str, *, single: bool = False) -> Labe
         size = sum(member.file_size for member in archive.zip.infolist())
         if size > MAX_NPZ_BYTES:
             raise InputError(f"{name} unpacks to {size:,} bytes, past the limit of {MAX_NPZ_BYTES:,}: use .npy")
+        if len(archive) > 1 and "images" not in archive and any(key in archive for key in NPZ_PARTS):
+            return _joined_parts(archive, name)
         keys = ["images"] if "images" in archive else [key for key in archive if key != "labels"]
         if len(keys) != 1:
             raise InputError(f"{name} holds the arrays {keys}: name the one with the pixels 'images'")
-        return _labelled(array_pages(archive[keys[0]], name, single=single), archive.get("labels"), name)
+        return labelled(array_pages(archive[keys[0]], name, single=single), archive.get("labels"), name)
+
+
+def batch_pages(batch: NDArray[Any], name: str) -> list[Loader]:
+    """For an array whose first axis is known to count images, however short it is."""
+    return array_pages(batch[..., None] if batch.ndim == 3 else batch, name)
+
+
+def _joined_parts(archive: Mapping[str, NDArray[Any]], name: str) -> Labelled:
+    parts = [
+        labelled(batch_pages(archive[images], f"{images} in {name}"), _classes(archive.get(labels)), name)
+        for images, labels in NPZ_PARTS.items()
+        if images in archive
+    ]
+    pages = [page for each, _ in parts for page in each]
+    labels = [label for _, each in parts for label in each or ()]
+    return pages, labels if len(labels) == len(pages) else None
+
+
+def _classes(labels: NDArray[Any] | None) -> NDArray[Any] | None:
+    """One class for each image. Masks, and rows that mark several findings at once, give none."""
+    if labels is None or labels.size == len(labels):
+        return labels
+    one_hot = labels.ndim == 2 and (np.count_nonzero(labels, axis=1) == 1).all()
+    return labels.argmax(1) if one_hot else None
 
 
 def read_published(path: Path) -> Labelled | None:
@@ -57,7 +91,7 @@ def read_published(path: Path) -> Labelled | None:
             if "X" not in content or content["X"].ndim != 4:
                 raise InputError(f"{name} is not in SVHN's format, with X as H×W×3×N")
             digits = content["y"] % 10 if "y" in content else None
-            return _labelled(array_pages(np.moveaxis(content["X"], 3, 0), name), digits, name)
+            return labelled(array_pages(np.moveaxis(content["X"], 3, 0), name), digits, name)
         if head[:1] == b"\x80":
             batch = _ArrayUnpickler(file, encoding="latin1").load()
             items = batch.items() if isinstance(batch, dict) else ()
@@ -72,7 +106,7 @@ def read_published(path: Path) -> Labelled | None:
             data, labels = raw.reshape(-1, CIFAR_RECORD)[:, 1:], raw[::CIFAR_RECORD]
         else:
             return None
-        return _labelled(array_pages(data.reshape(len(data), 3, 32, 32), name), labels, name)
+        return labelled(array_pages(data.reshape(len(data), 3, 32, 32), name), labels, name)
 
 
 class _ArrayUnpickler(pickle.Unpickler):
@@ -83,7 +117,7 @@ class _ArrayUnpickler(pickle.Unpickler):
         return part
 
 
-def _labelled(pages: list[Loader], labels: Any, name: str) -> Labelled:
+def labelled(pages: list[Loader], labels: Any, name: str) -> Labelled:
     if labels is None:
         return pages, None
     labels = np.asarray(labels)

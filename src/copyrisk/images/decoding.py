@@ -80,6 +80,11 @@ def grey_if_colourless(image: Pixels) -> Pixels:
     return np.delete(image, [1, 2], axis=2) if same else image
 
 
+def stretched(image: Pixels, peak: int) -> Pixels:
+    """Samples of fewer than 8 bits, one to a byte, brought to 0 to 255."""
+    return np.rint(np.linspace(0, 255, peak + 1)).astype(np.uint8)[image.view(np.uint8)]
+
+
 def is_opaque(alpha: Pixels) -> bool:
     return bool((alpha == opaque_value(alpha)).all())
 

@@ -16,31 +16,46 @@ from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import AvifImagePlugin, BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from copyrisk.errors import InputError
+from copyrisk.extras import needing_extra
 from copyrisk.images.arrays import array_pages, fetched_pages
 from copyrisk.images.datasets import read_npz
 from copyrisk.images.decoding import MAX_PIXELS, Loader, check_size, grey_if_colourless, reading, settle_alpha, upright
+from copyrisk.images.idx import is_idx, read_idx
+from copyrisk.images.netpbm import netpbm_pixels
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.tiff import tiff_pages
 
 __all__ = ["MAX_PIXELS", "decode", "file_format", "from_pillow", "open_pages", "read_pages"]
 
-FORMATS = "PNG, JPEG, WebP, BMP, TIFF or NumPy"
+FORMATS = "PNG, JPEG, WebP, AVIF, HEIC, BMP, PPM, TIFF, DICOM, IDX or NumPy"
 SIGNATURES = re.compile(
-    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<webp>RIFF....WEBP)|(?P<bmp>BM.{13}\0\0\0)"
+    rb"(?P<dicom>.{128}DICM)"  # First, since its preamble may be a TIFF header.
+    rb"|(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<webp>RIFF....WEBP)|(?P<bmp>BM.{13}\0\0\0)"
     rb"|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<npy>\x93NUMPY)|(?P<npz>PK\x03\x04..{25}[^\0]{1,200}?\.npy)"
-    rb"|(?P<HEIC>....ftyp(?:hei[cxms]|mif1))|(?P<AVIF>....ftypavi[fs])|(?P<GIF>GIF8[79]a)",
+    rb"|(?P<avif>....ftyp(?:mif1(?:....){1,8})?avi[fs])|(?P<heic>....ftyp(?:hei[cxms]|mif1))"
+    rb"|(?P<netpbm>P[1-6]\s+(?:#[^\n]*+\n\s*+)*+\d+\s+[\d#])|(?P<GIF>GIF8[79]a)",
     re.DOTALL,
 )
-HEAD = 256
+HEAD = 1024  # Enough for comments in a PPM header, and for the first bytes of a gzipped file.
+
+
+def _heic_file(file: BinaryIO) -> Image.Image:
+    with needing_extra("heic", "reading HEIC files"):
+        from pillow_heif import HeifImageFile
+    return HeifImageFile(file)
+
+
 # Called directly, these read a phone's MPO as one JPEG.
 PICTURES: dict[str, Callable[[BinaryIO], Image.Image]] = {
     "png": PngImagePlugin.PngImageFile,
     "jpeg": JpegImagePlugin.JpegImageFile,
     "webp": WebPImagePlugin.WebPImageFile,
     "bmp": BmpImagePlugin.BmpImageFile,
+    "avif": AvifImagePlugin.AvifImageFile,
+    "heic": _heic_file,
 }
 _PILLOW = threading.Lock()  # Warning filters and Pillow's pixel limit belong to the whole process.
 
@@ -51,7 +66,7 @@ def read_pages(path: Path) -> list[Pixels]:
 
 
 def open_pages(path: Path, *, alpha: bool = False) -> list[Loader]:
-    """One loader per image in a file. Only an .npz file is decoded before its loaders are called."""
+    """One loader per image in a file. Only .npz and IDX files are decoded before their loaders are called."""
     return _pages(path, file_format(path), str(path), single=False, alpha=alpha)
 
 
@@ -66,7 +81,7 @@ def decode(data: bytes, name: str, *, alpha: bool = False) -> Pixels:
 
 
 def file_format(path: Path) -> str | None:
-    """The name of the group in SIGNATURES that the file starts with."""
+    """`idx`, or the name of the group in SIGNATURES that the file starts with."""
     with reading(str(path)), path.open("rb") as file:
         return _format(file.read(HEAD))
 
@@ -78,11 +93,11 @@ def from_pillow(image: Image.Image, name: str, *, alpha: bool = False) -> Pixels
 
 def _format(data: bytes) -> str | None:
     match = SIGNATURES.match(data[:HEAD])
-    return match.lastgroup if match else None
+    return match.lastgroup if match else "idx" if is_idx(data[:HEAD]) else None
 
 
 def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool, alpha: bool) -> list[Loader]:
-    if kind in PICTURES:
+    if kind in PICTURES or kind in ("netpbm", "dicom"):
         return [partial(_picture, source, kind, name, alpha)]
     stream = source if isinstance(source, Path) else BytesIO(source)
     with reading(name):
@@ -94,6 +109,8 @@ def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool, a
             pages = array_pages(np.load(stream, allow_pickle=False), name, single=single)
         elif kind == "npz":
             pages = read_npz(stream, name, single=single)[0]
+        elif kind == "idx":
+            pages = read_idx(stream, name)[0]
         elif kind:
             raise InputError(f"{name} is a {kind} image: convert it to PNG or TIFF")
         elif isinstance(source, Path) and not source.stat().st_size:
@@ -107,7 +124,11 @@ def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool, a
 
 def _picture(source: Path | bytes, kind: str, name: str, alpha: bool) -> Pixels:
     with reading(name), source.open("rb") if isinstance(source, Path) else BytesIO(source) as file:
-        with _reading_header():
+        if kind == "netpbm":
+            return netpbm_pixels(file, name)
+        if kind == "dicom":
+            return _dicom(file, name)
+        with _quietly():
             image = PICTURES[kind](file)
         check_size(image.height, image.width, 1, name)
         orientation = _orientation(image)
@@ -126,9 +147,16 @@ def _picture(source: Path | bytes, kind: str, name: str, alpha: bool) -> Pixels:
         return upright(_pillow_pixels(image, name, alpha), orientation)
 
 
+def _dicom(file: BinaryIO, name: str) -> Pixels:
+    with needing_extra("dicom", "reading DICOM files"):
+        from copyrisk.images.dicom import dicom_pixels
+    with _quietly():  # pydicom warns of every tag that departs from the standard.
+        return dicom_pixels(file, name)
+
+
 @contextmanager
-def _reading_header() -> Iterator[None]:
-    """Silence Pillow and lift its pixel limit, which is lower than the one that `check_size` applies."""
+def _quietly() -> Iterator[None]:
+    """Silence warnings and lift Pillow's pixel limit, which is lower than the one that `check_size` applies."""
     with _PILLOW, warnings.catch_warnings(action="ignore"):
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
@@ -138,7 +166,7 @@ def _reading_header() -> Iterator[None]:
 
 
 def _orientation(image: Image.Image) -> object:
-    with _reading_header():
+    with _quietly():
         try:
             # The base method, since the one for PNG decodes the whole image.
             return Image.Image.getexif(image).get(ExifTags.Base.Orientation)

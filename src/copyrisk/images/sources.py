@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -15,21 +15,22 @@ from PIL import Image
 
 from copyrisk.errors import InputError
 from copyrisk.images.arrays import array_pages
-from copyrisk.images.datasets import PUBLISHED_NAMES, read_npz, read_published
+from copyrisk.images.datasets import PUBLISHED_NAMES, Labelled, read_npz, read_published
 from copyrisk.images.decoding import Loader, reading
+from copyrisk.images.idx import read_idx
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.read import file_format, from_pillow, open_pages
 
 Item = str | os.PathLike[str] | NDArray[Any] | Image.Image
 Source = Item | Iterable[Item] | Mapping[str, NDArray[Any] | Image.Image]
 
-READABLE = re.compile(r"\.(png|jpe?g|jpe|jfif|mpo|webp|bmp|tiff?|np[yz])", re.IGNORECASE)
+READABLE = re.compile(r"\.(png|jpe?g|jpe|jfif|mpo|webp|avif|hei[cf]|bmp|p[bgpn]m|tiff?|dcm|np[yz])", re.IGNORECASE)
 UNREADABLE = re.compile(
-    r"\.(hei[cf]|avif|gif|jxl|jp2|j2k|psd|tga|exr|hdr|p[bgpnf]m|dcm|nii|czi|nd2|lif"
-    r"|dng|cr[23]|nef|arw|orf|raf|rw2)",
+    r"\.(gif|jxl|jp2|j2k|psd|tga|exr|hdr|pfm|nii|czi|nd2|lif|dng|cr[23]|nef|arw|orf|raf|rw2)",
     re.IGNORECASE,
 )
-STRAYS = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|.*(~|\.bak|\.tmp|\.part|\.crdownload)", re.IGNORECASE)
+STRAYS = re.compile(r"\..*|__MACOSX|@eaDir|DICOMDIR|Thumbs\.db|.*(~|\.bak|\.tmp|\.part|\.crdownload)", re.IGNORECASE)
+DATA_SETS: dict[str, Callable[[Path, str], Labelled]] = {"npz": read_npz, "idx": read_idx}
 RUN_FILES = {"run.json", "ledger.sqlite"}
 
 
@@ -126,6 +127,8 @@ def _holds_images(path: Path) -> bool:
     """A file that claims to be an image counts even if it is not, so that it gets a message."""
     if READABLE.fullmatch(path.suffix) or UNREADABLE.fullmatch(path.suffix) or PUBLISHED_NAMES.fullmatch(path.name):
         return True
+    if path.suffix == ".gz" and path.with_suffix("").is_file():  # It was unpacked beside itself.
+        return False
     return path.is_file() and os.access(path, os.R_OK) and file_format(path) is not None
 
 
@@ -145,7 +148,7 @@ def _file_entries(path: Path, name: str, alpha: bool) -> list[Entry]:
     kind = file_format(path)
     if kind in (None, "tiff") and UNREADABLE.fullmatch(path.suffix):  # Raw photographs start like TIFF.
         raise InputError(f"{path} is in the {path.suffix[1:].upper()} format: convert it to PNG or TIFF")
-    found = read_npz(path, str(path)) if kind == "npz" else None if kind else read_published(path)
+    found = DATA_SETS[kind](path, str(path)) if kind in DATA_SETS else None if kind else read_published(path)
     pages, labels = found or (open_pages(path, alpha=alpha), None)
     stem, folder, count = _stem(name), PurePosixPath(name).parent.name or None, len(pages)
     if count == 1 and kind:  # A large folder must not keep every file's header or data in memory.

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from copyrisk.errors import InputError
-from copyrisk.images.arrays import FEW, array_pages, as_stored
-from copyrisk.images.decoding import Loader, check_size, grey_if_colourless, is_opaque, reading, upright
+from copyrisk.images.arrays import FEW, array_pages, as_stored, sample_type
+from copyrisk.images.decoding import Loader, check_size, grey_if_colourless, is_opaque, reading, stretched, upright
 from copyrisk.images.pixels import Pixels
 
 INTERPRETATION, ORIENTATION = 262, 274  # Tag numbers.
@@ -46,10 +46,7 @@ def tiff_pages(source: Path | BytesIO, name: str, *, alpha: bool = False) -> lis
             channels = [_samples(*plane, name) for plane in planes]
             # In a channel stack a palette only says how to display a channel.
             image = _picture(channels[0], key, name, alpha) if len(planes) == 1 else np.concatenate(channels, axis=2)
-            kind, size = image.dtype.kind, image.itemsize
-            # Not by value, as for arrays: every page of a stack must get the same type.
-            dtype = image.dtype.name if kind == "u" and size <= 2 else "float32"
-            return upright(as_stored(image, dtype, name), key.tags.valueof(ORIENTATION))
+            return upright(as_stored(image, sample_type(image), name), key.tags.valueof(ORIENTATION))
 
     loaders: list[Loader] = []
     with tifffile.TiffFile(source) as file:
@@ -132,7 +129,7 @@ def _colours(image: NDArray[Any], key: Any, name: str) -> NDArray[Any]:
         return grey_if_colourless(table.astype(np.uint8).take(image[..., 0], axis=0))
     peak = 1 if image.dtype.kind == "f" else 2**key.bitspersample - 1
     if peak < 255 and image.dtype.kind in "bu":
-        image, peak = np.rint(np.linspace(0, 255, peak + 1)).astype(np.uint8)[image.view(np.uint8)], 255
+        image, peak = stretched(image, peak), 255
     if space == PHOTOMETRIC.MINISWHITE:
         return ~image if image.dtype.kind == "i" else peak - image
     if space == PHOTOMETRIC.SEPARATED:
