@@ -62,7 +62,7 @@ def test_model_that_needs_multiples_is_padded_and_cropped():
 
 
 def test_module_runs_in_eval_mode_and_its_own_precision_and_is_left_as_it_was():
-    model = nn.Sequential(nn.Conv2d(3, 1, 1), nn.Dropout(0.5)).double()
+    model = nn.Sequential(nn.Conv2d(3, 1, 1), nn.Dropout(0.5), nn.Sigmoid()).double()
     got = ask(model, picture(0))
     assert model.training
     assert np.array_equal(got, answer(lambda x: model.eval()(x.double()), picture(0)))

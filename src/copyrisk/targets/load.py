@@ -8,6 +8,7 @@ from typing import Any
 from copyrisk.errors import InputError
 from copyrisk.plugins import Reference
 from copyrisk.targets.base import Target
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.options import Endpoint
 
 Model = str | os.PathLike[str] | Endpoint | Callable[..., Any]
@@ -43,5 +44,5 @@ def open_target(model: Model) -> Target:
     if path.suffix.lower() == ".onnx":
         from copyrisk.targets.onnx import open_onnx
 
-        return open_onnx(path)
+        return open_onnx(path, Feed())
     return pytorch.open_checkpoint(path)

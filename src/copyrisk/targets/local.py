@@ -1,7 +1,8 @@
-"""A model in this process: a function from float N×C×H×W in [0, 1] to images or class scores."""
+"""A model in this process: a function from a batch of images to pictures or class scores."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,93 +10,130 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from copyrisk.errors import CopyriskError, TargetError, brief
+from copyrisk.errors import CopyriskError, InputError, TargetError, brief
 from copyrisk.images.pixels import Pixels, Range, Ranges, size_text
+from copyrisk.settings import Size
 from copyrisk.targets.base import Prediction, Profile, Reply, Target
 from copyrisk.targets.feed import Feed
-from copyrisk.tensors import MULTIPLES, run_padded, to_array, to_tensor, whole_scale
+from copyrisk.targets.outputs import Outputs, named, possible_answers
+from copyrisk.targets.padding import padded_size, whole_scale
+from copyrisk.targets.postprocessing import Unmeasured, Unusable, output_index, to_reply
+from copyrisk.targets.preprocessing import to_input
+from copyrisk.tensors import MULTIPLES
 
 SIZE_COMPLAINT = re.compile(r"size|shape|dimension|divisible|multiple|broadcast", re.IGNORECASE)
+BATCH_COMPLAINT = re.compile(r"AssertionError|batch|\bone\b|single|unpack|scalar|axes|out of memory", re.IGNORECASE)
 
 
 class LocalTarget(Target):
-    """`module` is the network itself, where there is one, for the `same` student's architecture."""
+    """`model` takes the float tensor that `profile.feed` describes.
+
+    `module` is the network itself, where there is one, for the `same` student's architecture.
+    """
 
     def __init__(self, model: Callable[[Tensor], Any], profile: Profile, module: nn.Module | None = None):
-        self.profile, self.module = replace(profile, feed=profile.feed or Feed()), module
+        self.profile, self.module = profile, module
+        self.feed = profile.feed or Feed()
         self._model = model
         self._multiple = 1
+        self._takes_batches = True
+
+    @property
+    def feed(self) -> Feed:
+        return self.profile.feed or Feed()
+
+    @feed.setter
+    def feed(self, feed: Feed) -> None:
+        self.profile = replace(self.profile, feed=feed, size=feed.input_size or self.profile.size)
 
     def ask(self, queries: Sequence[Pixels], ranges: Ranges) -> list[Reply]:
-        levels = [ranges.of(query) for query in queries]
-        x = torch.cat([to_tensor(level.to_unit(query)) for level, query in zip(levels, queries, strict=True)])
-        try:
-            y = self.run(x)
-        except CopyriskError:
-            raise
-        except (Exception, SystemExit) as error:
-            asked = f"{size_text(queries[0])} with {x.shape[1]} channels"
-            cause = f"{type(error).__name__}: {brief(error)}"
-            raise TargetError(f"{self.profile.name} failed on an image of {asked}: {cause}") from error
-        if not y.isfinite().all():
-            raise TargetError(f"{self.profile.name} answered with NaN or infinity")
-        if y.ndim == 0 or len(y) != len(x):
-            raise TargetError(f"{self.profile.name} answered {len(x)} images with shape {tuple(y.shape)}")
-        if y[0].numel() == max(y.shape[1:], default=1):
-            return [Reply(_prediction(row.flatten())) for row in y]
-        self._check_images(x, y)
-        notes = (f"The model needs sizes in multiples of {self._multiple}: others were padded and cropped.",)
-        return [
-            Reply(_stored(answer, level), notes * (self._multiple > 1))
-            for answer, level in zip(y.split(1), levels, strict=True)
-        ]
+        """At the images' own size if the model takes it, else with the least padding that it does take."""
+        size = queries[0].shape[:2]
+        multiples = [1] if self.feed.input_size else [each for each in MULTIPLES[::-1] if each >= self._multiple]
+        failures: list[Exception] = []
+        with self.explained(queries[0]):
+            for padded, multiple in sorted({padded_size(size, each): each for each in multiples}.items()):
+                try:
+                    replies = self._ask(queries, ranges, None if padded == size else padded)
+                except Exception as error:
+                    failures.append(error)
+                    if isinstance(error, CopyriskError) or not SIZE_COMPLAINT.search(str(error)):
+                        break
+                else:
+                    self._multiple = multiple
+                    note = f"The model needs sizes in multiples of {multiple}: others were padded and cropped."
+                    return [replace(reply, notes=reply.notes + (note,) * (multiple > 1)) for reply in replies]
+            raise failures[-1] if isinstance(failures[-1], Unusable | CopyriskError) else failures[0]
 
     def run(self, x: Tensor) -> Tensor:
-        """At the image's own size if the model takes it, else with the least padding that it does take."""
-        sizes = {tuple(-side % m for side in x.shape[2:]): m for m in MULTIPLES[::-1] if m >= self._multiple}
-        failures: list[Tensor | Exception] = []
-        for multiple in sorted(sizes.values()):
+        """The answers to float N×C×H×W in [0, 1], as a tensor."""
+        replies = self.ask(list(x.permute(0, 2, 3, 1).numpy()), Ranges({"float32": Range("float32", 0, 1)}))
+        answers = [reply.answer for reply in replies]
+        rows = [one.scores if isinstance(one, Prediction) else one.transpose(2, 0, 1) for one in answers]
+        return torch.from_numpy(np.array(rows))
+
+    def outputs(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> list[Outputs]:
+        """The raw outputs for each query. A model that cannot take a batch is asked one image at a time."""
+        x = torch.from_numpy(to_input(queries, ranges, feed))
+        if len(x) > 1 and self._takes_batches:
             try:
-                y = run_padded(self._call, x, multiple)
+                together = self._call(x)
             except Exception as error:
-                failures.append(error)
-                if not SIZE_COMPLAINT.search(str(error)):
-                    break
-            else:
-                if y.ndim != 4 or y.shape[2:] == (1, 1) or whole_scale(x, y):
-                    self._multiple = multiple
-                    return y
-                failures.append(y)
-        if isinstance(failures[0], Exception):
-            raise failures[0]
-        return failures[0]
+                if not (SIZE_COMPLAINT.search(str(error)) or BATCH_COMPLAINT.search(repr(error))):
+                    raise
+                together = {}
+            if together and all(output.shape[:1] == (len(x),) for output in together.values()):
+                return [{name: output[at : at + 1] for name, output in together.items()} for at in range(len(x))]
+        alone = [self._call(image) for image in x.split(1)]
+        self._takes_batches &= len(x) == 1 and all(output.shape[:1] == (1,) for output in alone[0].values())
+        return alone
 
-    def _call(self, x: Tensor) -> Tensor:
+    @contextmanager
+    def explained(self, query: Pixels) -> Iterator[None]:
+        """Turn the model's failures into one line."""
+        try:
+            yield
+        except CopyriskError:
+            raise
+        except Unusable as error:
+            failure = InputError if isinstance(error, Unmeasured) else TargetError
+            raise failure(f"{self.profile.name} {error}") from error
+        except (Exception, SystemExit) as error:
+            asked = f"{size_text(query)} with {query.shape[2]} channels"
+            cause = f"{type(error).__name__}: {brief(error)}"
+            hint = "; if it takes one size only, give --input-size" * bool(SIZE_COMPLAINT.search(str(error)))
+            raise TargetError(f"{self.profile.name} failed on an image of {asked}: {cause}{hint}") from error
+
+    def _ask(self, queries: Sequence[Pixels], ranges: Ranges, padded: Size | None) -> list[Reply]:
+        size = queries[0].shape[:2]
+        height, width = padded or size
+        sent = [np.pad(query, [(0, height - size[0]), (0, width - size[1]), (0, 0)], "edge") for query in queries]
+        found = self.outputs(sent, ranges, self.feed)
+        name = self._answer_name(found[0], self.feed.input_size or (height, width))
+        replies = [
+            to_reply(outputs[name], query, ranges.of(query), self.feed, padded)
+            for outputs, query in zip(found, queries, strict=True)
+        ]
+        for reply in replies:
+            if not (isinstance(reply.answer, Prediction) or whole_scale(size, reply.answer.shape[:2])):
+                coarse = "; a coarse depth map or mask has no measure" * (reply.answer.shape[2] not in (3, 4))
+                raise Unusable(
+                    f"answered an image of {height}×{width} with shape {list(found[0][name].shape)}",
+                    f"a picture must have the query's size or a whole multiple of it{coarse}",
+                )
+        return replies
+
+    def _answer_name(self, outputs: Outputs, sent: tuple[int, ...]) -> str:
+        if self.feed.output is not None:
+            return list(outputs)[output_index(list(outputs), self.feed.output)]
+        first, *others = possible_answers(outputs, sent, self.feed)
+        if others:
+            choices = ", ".join(f"--output {name} {list(outputs[name].shape)}" for name in (first, *others))
+            raise InputError(f"{self.profile.name} has several outputs, so say which is the answer: {choices}")
+        if len(outputs) > 1:
+            self.feed = replace(self.feed, output=first)
+        return first
+
+    def _call(self, x: Tensor) -> Outputs:
         with torch.no_grad():
-            y = self._model(x.clone(memory_format=torch.contiguous_format))
-        if not isinstance(y, Tensor | np.ndarray):
-            raise TargetError(f"{self.profile.name} returned a {type(y).__name__}, not a tensor or an array")
-        return torch.as_tensor(y).detach().cpu()
-
-    def _check_images(self, x: Tensor, y: Tensor) -> None:
-        if not whole_scale(x, y):
-            raise TargetError(
-                f"{self.profile.name} answered shape {tuple(x.shape)} with shape {tuple(y.shape)}: "
-                "an answer must be N×C×H×W, at the query's size or a whole multiple of it"
-            )
-        if y.dtype != torch.uint8 and (y > 2 * max(float(x.max()), 1)).float().mean() > 0.5:
-            raise TargetError(
-                f"{self.profile.name} answered with values up to {float(y.max()):.4g}, where white is 1: "
-                "wrap it in a file.py:name that scales them"
-            )
-
-
-def _stored(answer: Tensor, levels: Range) -> Pixels:
-    unit = to_array(answer)
-    return levels.from_unit(unit / 255 if answer.dtype == torch.uint8 else unit)
-
-
-def _prediction(row: Tensor) -> Prediction:
-    if not row.is_floating_point() and len(row) == 1:
-        return Prediction(labels=(str(int(row)),))
-    return Prediction(scores=row.float().numpy())
+            return named(self._model(x.clone()))

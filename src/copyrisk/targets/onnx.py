@@ -1,20 +1,21 @@
-"""An ONNX file as a target: NCHW or NHWC, of fixed or free size."""
+"""An ONNX file as a target."""
 
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from copyrisk.errors import InputError, brief
 from copyrisk.runtime import onnx_session
 from copyrisk.targets.base import Profile
-from copyrisk.targets.feed import Feed
+from copyrisk.targets.feed import UNIT, Feed
 from copyrisk.targets.fingerprint import external_data, of_files
 from copyrisk.targets.local import LocalTarget
+from copyrisk.targets.outputs import Outputs
+from copyrisk.targets.preprocessing import cast, declared, with_axes
 
-TYPES = {
+TYPES: dict[str, Any] = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
     "tensor(double)": np.float64,
@@ -22,42 +23,43 @@ TYPES = {
 }
 
 
-def open_onnx(path: Path) -> LocalTarget:
+def open_onnx(path: Path, feed: Feed) -> LocalTarget:
     try:
         session = onnx_session(path)
     except Exception as error:
         raise InputError(f"{path} is no ONNX model that can be run: {brief(error)}") from error
-    inputs, output = session.get_inputs(), session.get_outputs()[0]
-    if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in TYPES:
+    inputs, outputs = session.get_inputs(), session.get_outputs()
+    if len(inputs) != 1 or len(inputs[0].shape) not in (3, 4) or inputs[0].type not in TYPES:
         found = ", ".join(f"{each.name} {each.type} {each.shape}" for each in inputs)
         raise InputError(f"{path} must take one batch of images, but takes {found}: wrap it in file.py:name")
     (entry,) = inputs
-    batch, *sides = (side if isinstance(side, int) and side > 0 else None for side in entry.shape)
-    last = _channels_last(sides)
-    channels, height, width = (sides[2], *sides[:2]) if last else sides
+    shape = [side if isinstance(side, int) and side > 0 else None for side in entry.shape]
+    axes, channels, feed = declared(shape, feed)
+    batch = shape[0] if axes.startswith("N") else 1
+    if entry.type == "tensor(uint8)":
+        feed = feed.over(Feed((0, 255), output_range=None if outputs[0].type == entry.type else UNIT))
 
-    def run(x: Tensor) -> Tensor:
-        count = len(x)
-        x = torch.cat([x, x[:1].expand((batch or count) - count, -1, -1, -1)])
-        x = (x * 255).round() if entry.type == "tensor(uint8)" else x
-        feed = np.ascontiguousarray(x.permute(0, 2, 3, 1) if last else x, TYPES[entry.type])
-        y = torch.from_numpy(session.run([output.name], {entry.name: feed})[0][:count])
-        return y.permute(0, 3, 1, 2) if y.ndim == 4 and _channels_last(list(y.shape[1:]), last) else y
+    def run(x: Tensor) -> Outputs:
+        spare = (batch or len(x)) - len(x)
+        filled = np.concatenate([x.numpy(), x[:1].numpy().repeat(spare, 0)])
+        arrays = session.run(None, {entry.name: with_axes(cast(filled, TYPES[entry.type]), axes)})
+        return {port.name: array[: len(x)] if spare else array for port, array in zip(outputs, arrays, strict=True)}
 
-    profile = Profile(path.name, of_files([path]), channels, batch=batch or 256, kind=_kind(output.shape), exact=True)
-    if weights := external_data(path):
-        profile = replace(profile, side_files=of_files(weights))
-    size, white = (height, width) if height and width else None, 255 if entry.type == "tensor(uint8)" else 1
-    return LocalTarget(run, replace(profile, size=size, feed=Feed((0, white), "NHWC" if last else "NCHW", size)))
+    weights = external_data(path)
+    profile = Profile(
+        path.name,
+        of_files([path]),
+        channels,
+        batch=batch or 256,
+        kind=_kind(outputs[0].shape) if len(outputs) == 1 else None,
+        feed=feed,
+        exact=True,
+        side_files=of_files(weights) if weights else None,
+    )
+    return LocalTarget(run, profile)
 
 
 def _kind(output: list[int | str | None]) -> str | None:
     if len(output) in (1, 2):
         return "classifier"
     return "image" if len(output) == 4 and output[1:].count(1) < 2 else None
-
-
-def _channels_last(sides: list[int | None], otherwise: bool = False) -> bool:
-    """The channel axis is the fixed, short one."""
-    first, last = (side or np.inf for side in (sides[0], sides[2]))
-    return bool(last < first) if min(first, last) <= 8 and first != last else otherwise

@@ -16,8 +16,9 @@ from servers import JSON_LENGTH, LABELS, ROUTES, colours, enlarge, read_tensor, 
 from copyrisk.errors import TargetError
 from copyrisk.images.read import decode
 from copyrisk.images.write import encode_png
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.answers import COMPRESSES
-from copyrisk.targets.http.oip_tensors import DARK
+from copyrisk.targets.postprocessing import DARK
 
 
 @pytest.mark.parametrize("protocol", ROUTES)
@@ -187,14 +188,16 @@ def test_oip_classifier_outputs(site, binary):
 
 def test_oip_value_ranges_are_never_guessed(site):
     serve_model(site, "FP32", [-1, 3, -1, -1], lambda x: x * 255)
-    with pytest.raises(TargetError, match="--input-peak 255"):
+    with pytest.raises(TargetError, match="--output-range"):
         ask(site.target("/v2/models/m"), picture())
-    np.testing.assert_array_equal(ask(site.target("/v2/models/m", output_peak=255), picture()).answer, picture())
+    np.testing.assert_array_equal(
+        ask(site.target("/v2/models/m", feed=Feed(output_range=(0, 255))), picture()).answer, picture()
+    )
     serve_model(site, "FP32", [-1, 3, -1, -1], lambda x: 255 - x)
-    answer = ask(site.target("/v2/models/m", input_peak=255), picture()).answer
+    answer = ask(site.target("/v2/models/m", feed=Feed((0, 255))), picture()).answer
     np.testing.assert_array_equal(answer, 255 - picture())
     serve_model(site, "FP32", [-1, 3, -1, -1], lambda x: x / 255)
-    assert ask(site.target("/v2/models/m", input_peak=255), picture()).notes == (DARK,)
+    assert ask(site.target("/v2/models/m", feed=Feed((0, 255))), picture()).notes == (DARK,)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from servers import Service, hang_up, serve
 
 from copyrisk.errors import InputError, TargetError
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.options import Endpoint, parse_headers
 from copyrisk.targets.http.secrets import public_url
 from copyrisk.targets.http.target import HttpTarget
@@ -137,7 +138,7 @@ def test_repr_shows_no_secret():
         {"protocol": "grpc"},
         {"protocol": "oip"},
         {"protocol": "bytes", "field": "x"},
-        {"input_peak": 255},
+        {"feed": Feed((0, 255))},
         {"rate": 0},
         {"timeout": float("nan")},
         {"concurrency": 0},

@@ -11,7 +11,7 @@ from copyrisk.images.pixels import Pixels, Ranges
 from copyrisk.targets.base import Profile, Reply
 from copyrisk.targets.http.client import Client, Refused
 from copyrisk.targets.http.faults import Fault, Unreadable
-from copyrisk.targets.http.oip_tensors import fixed_sizes, from_tensor, to_tensor
+from copyrisk.targets.http.oip_tensors import described, from_tensor, to_tensor
 from copyrisk.targets.http.oip_wire import DTYPES, Spec, choose, pack, unpack
 from copyrisk.targets.http.options import OIP_PATH, Endpoint
 
@@ -35,18 +35,18 @@ class Oip:
         self._known: tuple[Spec, bool] | None = None
 
     def describe(self, profile: Profile) -> Profile:
-        channels, size = fixed_sizes(self._metadata()[0])
-        return replace(profile, channels=channels, size=size)
+        channels, feed = described(self._metadata()[0], self._endpoint.feed)
+        return replace(profile, channels=channels, size=feed.input_size, feed=feed)
 
     def prepare(self, query: Pixels, ranges: Ranges) -> Callable[[], Reply]:
         """A function that makes one attempt at the query."""
         spec, binary = self._metadata()
-        stored, output = ranges.of(query), self._endpoint.answer_path
-        request = pack(spec, to_tensor(query, stored, spec, self._endpoint), output, binary)
+        feed, output = described(spec, self._endpoint.feed)[1], self._endpoint.answer_path
+        request = pack(spec, to_tensor(query, ranges, spec, feed), output, binary)
 
         def attempt() -> Reply:
             response = self._client.send("POST", self._url(f"{self._model}/infer"), **request)
-            return from_tensor(unpack(response, output), query, stored, self._endpoint)
+            return from_tensor(unpack(response, output), query, ranges.of(query), feed)
 
         return attempt
 

@@ -11,6 +11,7 @@ from typing import Literal, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 from copyrisk.errors import InputError
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.origin import is_http_url
 from copyrisk.targets.http.secrets import is_credential, public_url
 
@@ -35,8 +36,7 @@ class Endpoint:
         timeout: Seconds to wait for a reply.
         retries: Further attempts at one query after passing faults.
         backoff: Seconds before the first retry. Each later one waits twice as long.
-        input_peak: The value of white in an OIP input tensor. For floats the default is 1.
-        output_peak: The value of white in an OIP output tensor. The default is `input_peak`.
+        feed: How a model that takes tensors is fed.
     """
 
     url: str
@@ -49,8 +49,7 @@ class Endpoint:
     timeout: float = 120
     retries: int = 5
     backoff: float = 0.5
-    input_peak: float | None = None
-    output_peak: float | None = None
+    feed: Feed = dataclasses.field(default_factory=Feed)
 
     def __post_init__(self) -> None:
         if not is_http_url(self.url):
@@ -61,9 +60,9 @@ class Endpoint:
             raise InputError("--protocol oip needs a URL that ends in /v2/models/NAME")
         if self.resolved_protocol == "bytes" and self.field:
             raise InputError("--protocol bytes sends the image alone, so it takes no --field")
-        if self.resolved_protocol != "oip" and (self.input_peak or self.output_peak):
-            raise InputError("--input-peak and --output-peak apply to --protocol oip only")
-        for name in ("rate", "timeout", "backoff", "input_peak", "output_peak"):
+        if self.resolved_protocol != "oip" and (given := self.feed.options()):
+            raise InputError(f"{given[0]} applies to a model that takes tensors, and this service takes image files")
+        for name in ("rate", "timeout", "backoff"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} must be a positive number, not {value}")
         if self.concurrency not in range(1, MAX_CONCURRENCY + 1):
@@ -92,12 +91,21 @@ class Endpoint:
         place = public_url(self.url).rstrip("/")
         if self.resolved_protocol == "oip":
             place = place.removesuffix("/infer")
-        peaks = [float(peak or 0) for peak in (self.input_peak, self.output_peak)]
-        facts = [place, self.resolved_protocol, self.field, self.answer_path, peaks, sorted(settings)]
+        facts = [place, self.resolved_protocol, self.field, self.answer_path, _feed_facts(self.feed), sorted(settings)]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def __repr__(self) -> str:
         return f"Endpoint({public_url(self.url)!r}, protocol={self.resolved_protocol!r})"
+
+
+def _feed_facts(feed: Feed) -> list[float | str]:
+    """Stored runs know a range that starts at 0 by its upper end alone."""
+    facts: list[float | str] = []
+    for name in ("input_range", "output_range"):
+        low, high = span if isinstance(span := getattr(feed, name), tuple) else (None, 0)
+        facts.append(float(high if low == 0 else 0))
+        feed = dataclasses.replace(feed, **{name: None if low == 0 else span})
+    return [*facts, *feed.options()]
 
 
 def parse_headers(lines: Iterable[str]) -> dict[str, str]:

@@ -1,0 +1,20 @@
+"""The options that say how a model is fed, which several commands have."""
+
+from typing import Annotated
+
+from copyrisk.cli.app import about
+
+
+def feed_options(
+    input_range: Annotated[str | None, about("Feed: black and white in the model's input.", "LO:HI")] = None,
+    mean: Annotated[str | None, about("Feed: subtract this, after scaling to --input-range.", "R,G,B")] = None,
+    std: Annotated[str | None, about("Feed: then divide by this.", "R,G,B")] = None,
+    standardise: Annotated[str | None, about("Feed: give each a mean of 0 and std of 1.", "image|channel")] = None,
+    percentiles: Annotated[str | None, about("Feed: each image's own black and white.", "LO:HI")] = None,
+    channel_order: Annotated[str | None, about("Feed: the order of the colours.", "rgb|bgr")] = None,
+    layout: Annotated[str | None, about("Feed: the order of the input's axes.", "NCHW|NHWC")] = None,
+    input_size: Annotated[str | None, about("Feed: the only size that the model takes.", "HxW")] = None,
+    output: Annotated[str | None, about("Feed: which output is the answer.", "NAME|INDEX")] = None,
+    output_range: Annotated[str | None, about("Feed: black and white in the answer.", "LO:HI|input|logits")] = None,
+) -> None:
+    """Only its signature is used."""
