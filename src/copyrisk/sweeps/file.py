@@ -1,16 +1,16 @@
 """A sweep file, read and checked. The format is in docs/sweeps.md."""
 
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from copyrisk.errors import InputError, brief
+from copyrisk.errors import InputError
 from copyrisk.papers import studies
 from copyrisk.sweeps.figures import PUBLISHABLE
 from copyrisk.sweeps.keys import KINDS, Reader, Table, check_names, typed
+from copyrisk.sweeps.text import read_toml
 
 HEAD: dict[str, Any] = {"title": str, "about": str, "mean_over": str, "chart": tuple[str, str]}
 RIVALS = {"steps": "seconds", "seconds": "steps"}
@@ -66,10 +66,7 @@ class Sweep:
             raise InputError(f"{path} extends itself")
         reader = Reader([path.parent] * (not study) + [data] * (data is not None), optional=study)  # type: ignore[list-item]
         with within(name):
-            try:
-                table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-                raise InputError(f"this is not TOML: {brief(error)}") from None
+            table = read_toml(path)
             check_names(table, [*HEAD, "extends", "row", *KINDS, "published", "exclude", "small"])
             base = cls(name)
             if "extends" in table:
