@@ -12,7 +12,8 @@
     /json/MODEL       base64 at `input.image`  ->  at `results.0`, a data URI; a list of scores
     /v2/models/MODEL  Open Inference Protocol, JSON or binary, with float NCHW colour tensors
 
-`ROUTES` has the path and the `Endpoint` options for each. `mlserver()` runs the real MLServer.
+`ROUTES` has the path and the `Endpoint` options for each. `mlserver()` runs the real MLServer, and
+`gradio_app()` a real Gradio app.
 """
 
 import asyncio
@@ -23,6 +24,7 @@ import os
 import random
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -258,31 +260,52 @@ def mlserver() -> Iterator[str]:
 
     `classify` takes 32×32 images, and has the outputs `scores` and `label`.
     """
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
-        http, grpc, metrics = (bound.getsockname()[1] for bound in sockets)
+    http, grpc, metrics = free_ports(3)
     settings = {"HOST": "127.0.0.1", "HTTP_PORT": http, "GRPC_PORT": grpc, "METRICS_PORT": metrics}
     settings |= {"PARALLEL_WORKERS": 0, "DEBUG": "false"}
-    environment = os.environ | {f"MLSERVER_{name}": str(value) for name, value in settings.items()}
+    environment = {f"MLSERVER_{name}": str(value) for name, value in settings.items()}
     command = [MLSERVER, "start", Path(__file__).with_name("mlserver_models")]
     url = f"http://127.0.0.1:{http}/v2/models"
+    with started(command, environment, [f"{url}/{model}/ready" for model in ("enlarge", "classify")]):
+        yield url
+
+
+@contextmanager
+def gradio_app() -> Iterator[str]:
+    """Runs `gradio_app.py`, and gives its URL."""
+    (port,) = free_ports(1)
+    command = [sys.executable, Path(__file__).with_name("gradio_app.py"), str(port)]
+    environment = {"GRADIO_ANALYTICS_ENABLED": "False", "HF_HUB_OFFLINE": "1", "GRADIO_TEMP_DIR": "files"}
+    with started(command, environment, [f"http://127.0.0.1:{port}/gradio_api/startup-events"]):
+        yield f"http://127.0.0.1:{port}"
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [bound.getsockname()[1] for bound in sockets]
+
+
+@contextmanager
+def started(command: list, environment: dict[str, str], probes: list[str]) -> Iterator[None]:
+    """Runs a server in a folder of its own, from when each of the `probes` answers."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, cwd=folder, env=environment) as process,
-        httpx.Client() as client,
+        subprocess.Popen(command, cwd=folder, env=os.environ | environment) as process,
+        httpx.Client(trust_env=False) as client,
     ):
         try:
             deadline = time.monotonic() + 120
-            while not all(is_ready(client, f"{url}/{model}") for model in ("enlarge", "classify")):
-                assert process.poll() is None and time.monotonic() < deadline, "MLServer did not start"
+            while not all(is_ready(client, url) for url in probes):
+                assert process.poll() is None and time.monotonic() < deadline, f"{command} did not start"
                 time.sleep(0.1)
-            yield url
+            yield
         finally:
             process.kill()
 
 
-def is_ready(client: httpx.Client, model_url: str) -> bool:
+def is_ready(client: httpx.Client, url: str) -> bool:
     try:
-        return client.get(f"{model_url}/ready").is_success
+        return client.get(url).is_success
     except httpx.TransportError:
         return False

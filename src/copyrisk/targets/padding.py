@@ -1,5 +1,7 @@
 """Cropping a padded answer back to its query, for local models and services alike."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from copyrisk.images.degrade import resize
@@ -21,6 +23,25 @@ def padded_size(size: tuple[int, ...], multiple: int) -> Size:
     return size[0] + -size[0] % multiple, size[1] + -size[1] % multiple
 
 
+@dataclass(frozen=True)
+class Padding:
+    """How a model pads: on all sides, or else at the bottom and the right. It then enlarges by `scale`."""
+
+    scale: int
+    centred: bool
+
+    def explains(self, size: tuple[int, ...], got: tuple[int, ...]) -> bool:
+        return not whole_scale(size, got) and self.scale in _scales(size, got)
+
+    def corner(self, size: tuple[int, ...], got: tuple[int, ...]) -> tuple[int, ...]:
+        margins = ((whole // self.scale - part) // 2 for part, whole in zip(size, got, strict=True))
+        return tuple(margin * self.scale * self.centred for margin in margins)
+
+    def crop(self, answer: Pixels, size: tuple[int, ...]) -> Pixels:
+        top, left = self.corner(size, answer.shape[:2])
+        return np.ascontiguousarray(answer[top : top + size[0] * self.scale, left : left + size[1] * self.scale])
+
+
 def crop_back(answer: Pixels, query: Pixels, sent: Size | None = None) -> Pixels:
     """The part of `answer` that belongs to `query`, or all of it if it is not padded.
 
@@ -30,21 +51,24 @@ def crop_back(answer: Pixels, query: Pixels, sent: Size | None = None) -> Pixels
     size, got = query.shape[:2], answer.shape[:2]
     if sent and (scale := whole_scale(sent, got)):
         return answer[: size[0] * scale, : size[1] * scale]
-    if whole_scale(size, got):
-        return answer
-    readings = [answer]
-    for scale in _scales(size, got):
-        height, width = size[0] * scale, size[1] * scale
-        centre = ((got[0] - height) // (2 * scale) * scale, (got[1] - width) // (2 * scale) * scale)
-        readings += [answer[top : top + height, left : left + width] for top, left in {(0, 0), centre}]
-    if len(readings) == 1:
-        return answer
+    padding = find_padding(answer, query)
+    return padding.crop(answer, size) if padding else answer
+
+
+def find_padding(answer: Pixels, query: Pixels) -> Padding | None:
+    """None if `answer` is not padded, or if its picture leaves that in doubt."""
+    size, got = query.shape[:2], answer.shape[:2]
+    paddings = [Padding(scale, centred) for scale in _scales(size, got) for centred in (True, False)]
+    distinct = list({(each.scale, each.corner(size, got)): each for each in paddings}.values())
+    if whole_scale(size, got) or not distinct:
+        return None
     edges = _edges(query, size)
+    readings = [answer, *(each.crop(answer, size) for each in distinct)]
     matches = [float((edges * _edges(reading, size)).mean()) for reading in readings]
     *_, second, best = np.argsort(matches)
     # Where the padding is a pixel or two, all readings match well, so they are told apart by what each misses.
     clear = matches[best] > 0.1 and 1 - matches[second] > CLEAR_LEAD * (1 - matches[best])
-    return np.ascontiguousarray(readings[best]) if clear else answer
+    return [None, *distinct][best] if clear else None
 
 
 def _scales(size: tuple[int, ...], got: tuple[int, ...]) -> list[int]:

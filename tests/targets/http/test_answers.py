@@ -16,8 +16,11 @@ from servers import JSON_LENGTH, LABELS, ROUTES, colours, enlarge, read_tensor, 
 from copyrisk.errors import TargetError
 from copyrisk.images.read import decode
 from copyrisk.images.write import encode_png
+from copyrisk.targets.base import Flag, Prediction
 from copyrisk.targets.feed import Feed
-from copyrisk.targets.http.answers import COMPRESSES
+from copyrisk.targets.http.files import COMPRESSES
+from copyrisk.targets.http.predictions import UNREAD_SCORES
+from copyrisk.targets.http.target import CROPPED
 from copyrisk.targets.postprocessing import DARK
 
 
@@ -60,6 +63,16 @@ def test_depth_and_channels_survive(site, channels, dtype, kind):
         (["chat", "éléphant"], ("chat", "éléphant"), None),
         ({"label": "cat"}, ("cat",), None),
         (PlainTextResponse("tabby cat\n"), ("tabby cat",), None),
+        (PlainTextResponse("0.75"), None, [0.25, 0.75]),
+        ({"b": 0.25, "a": 0.75, "inferenceTime": 0.875, "request_id": 7}, ("a", "b"), [0.75, 0.25]),
+        ({"id": 0.75, "passport": 0.25}, ("id", "passport"), [0.75, 0.25]),
+        ({"error": 0.75, "fine": 0.25}, ("error", "fine"), [0.75, 0.25]),
+        ({"name": "a", "confidence": 0.5}, ("a",), [0.5]),
+        ({"label": "a", "probabilities": {"a": 0.75, "b": 0.25}}, ("a", "b"), [0.75, 0.25]),
+        ({"status": "failed", "label": "scratch"}, ("scratch",), None),
+        ({"predictions": [[0.25, 0.75]], "took_ms": 3}, None, [0.25, 0.75]),
+        ([[281, 0.5], [7, 0.25]], ("281", "7"), [0.5, 0.25]),
+        ("/m/01yrx", ("/m/01yrx",), None),
     ],
 )
 def test_classifier_answers(site, body, labels, scores):
@@ -80,7 +93,18 @@ def test_classifier_answers(site, body, labels, scores):
         ({"job": 17}, None, "keys job"),
         ([], None, "--answer-path"),
         ([{"label": "a", "score": "high"}], None, "not a number"),
-        ("http://127.0.0.1/result.png", None, "a link"),
+        ({"prediction": 0.93}, None, "keys prediction.*--answer-path"),
+        ({"nsfw": 0.93}, None, "--answer-type scores"),
+        ({"age": 31.5, "male": 0.9}, None, "--answer-path"),
+        ({"cat": 0.75, "dog": 0.25, "t": 0.02}, None, "--answer-path"),
+        ({"name": "operations/1"}, None, "keys name"),
+        ({"embedding": [0.5, 0.25]}, None, "keys embedding"),
+        ({"image": base64.b64encode(encode_png(picture())).decode(), "boxes": []}, None, "regions.*--answer-path"),
+        ("123e4567-e89b-12d3-a456-426614174000", None, "an identifier.*--poll"),
+        ([16, 10], None, "--answer-type labels"),
+        ([{"label": "cat", "score": 0.9, "box": {"xmin": 1}}], None, "a detector"),
+        ([[1.0, 2, 8, 9, 0.9], [3.0, 2, 8, 9, 0.8]], None, r"a table of shape \[2, 5\]"),
+        ([[0.5, 0.5, 0.5], [0.5]], None, "unequal lengths"),
         ("A" * 1000, None, "neither an image nor a label"),
         (Response(encode_png(picture())[:200]), None, "the image"),
         (Response("[NaN, 1.0]"), None, "NaN"),
@@ -110,6 +134,61 @@ def test_lossy_answers_are_noted(site, kind, options, lossy):
     site.answers(Response(file.getvalue()), base64.urlsafe_b64encode(file.getvalue()).decode())
     target = site.target()
     assert [ask(target, picture()).notes for _ in range(2)] == [(COMPRESSES,) * lossy] * 2
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "labels", "scores"),
+    [
+        ([16, 10], {"answer_type": "labels"}, ("16", "10"), None),
+        ([16, 10], {"answer_type": "scores"}, None, [16, 10]),
+        ({"a": 2.5, "b": -1.0}, {"answer_type": "scores"}, ("a", "b"), [2.5, -1]),
+        ("/pets/cat", {"answer_type": "labels"}, ("/pets/cat",), None),
+        ({"prediction": 0.75}, {"answer_path": "prediction"}, None, [0.25, 0.75]),
+        ({"state": "running"}, {"answer_path": "state"}, ("running",), None),
+    ],
+)
+def test_an_option_settles_what_is_in_doubt(site, body, options, labels, scores):
+    site.answers(body)
+    assert ask(site.target(**options), picture()).answer == Prediction(labels, scores)
+
+
+@pytest.mark.parametrize(("first", "later"), [([0.75, 0.25], [0, 1]), (0.25, 1)])
+def test_whole_numbers_after_scores_are_scores(site, first, later):
+    site.answers(first, later)
+    target = site.target()
+    assert [ask(target, picture()).answer.scores.tolist() for _ in range(2)] == [[0.75, 0.25], [0, 1]]
+
+
+def test_scores_that_were_not_read_are_pointed_out(site):
+    site.answers({"label": "cat", "scores": [0.75, 0.25]})
+    assert ask(site.target(), picture()).notes == (UNREAD_SCORES,)
+
+
+def test_alpha_is_kept_though_some_answers_are_opaque(site):
+    cut_out = picture(shape=(12, 20, 4))
+    file = BytesIO()
+    Image.fromarray(cut_out).save(file, "PNG")
+    site.answers(Response(encode_png(picture())), Response(file.getvalue()))
+    target = site.target()
+    assert ask(target, picture()).answer.shape == (12, 20, 3)
+    np.testing.assert_array_equal(ask(target, picture()).answer, cut_out)
+
+
+@pytest.mark.parametrize("margins", [[(0, 14), (0, 19)], [(7, 7), (9, 10)]])
+def test_a_padded_answer_is_cropped_back(site, margins):
+    site.service.image = lambda pixels: enlarge(np.pad(pixels, [*margins, (0, 0)], mode="reflect"))
+    target, textured = site.target(), picture(shape=(50, 45, 3))
+    for query in (textured, np.full_like(textured, 9)):
+        reply = ask(target, query)
+        np.testing.assert_array_equal(reply.answer, enlarge(query))
+        assert (reply.notes, reply.flags) == ((CROPPED,), frozenset())
+    assert len(site.service.log) == 2
+
+
+def test_an_answer_resized_to_a_multiple_is_not_cropped(site):
+    site.service.image = lambda pixels: np.asarray(Image.fromarray(pixels).resize((64, 64)))
+    reply = ask(site.target(), picture(shape=(50, 45, 3)))
+    assert (reply.answer.shape, reply.flags) == ((64, 64, 3), {Flag.RESIZED})
 
 
 def serve_model(site, datatype, shape, model, binary=False, outputs=()):

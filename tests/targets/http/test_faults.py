@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import asyncio
 import gzip
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from servers import FAULTS, ROUTES, digest, enlarge, hang_up
 
-from copyrisk.errors import TargetError
+from copyrisk.errors import RefusedQuery, TargetError
 from copyrisk.images.write import encode_png
 from copyrisk.targets.base import Flag, Reply
 from copyrisk.targets.http import client
@@ -65,7 +66,7 @@ def test_timeout_is_retried(site):
         ask(site.target(timeout=0.05, retries=1), picture())
 
 
-@pytest.mark.parametrize(("status", "hint"), [(401, "COPYRISK_TOKEN"), (403, "--header"), (422, "--field")])
+@pytest.mark.parametrize(("status", "hint"), [(401, "COPYRISK_TOKEN"), (403, "--header"), (404, "the URL")])
 def test_refusal_stops_every_thread(site, status, hint):
     site.service.script = ["503", str(status)]
     target = site.target(backoff=600, concurrency=1)
@@ -74,6 +75,41 @@ def test_refusal_stops_every_thread(site, status, hint):
     assert all(isinstance(error, TargetError) and f"{status}" in str(error) for error in errors)
     assert hint in str(errors[0]) and "injected" in str(errors[0])
     assert len(site.service.log) == 2
+
+
+@pytest.mark.parametrize("status", [400, 413, 415, 422])
+def test_a_refused_image_is_not_sent_again_and_stops_no_other(site, status):
+    site.service.script = [str(status)]
+    target = site.target()
+    with pytest.raises(RefusedQuery, match=f"{status}.*injected"):
+        ask(target, picture())
+    assert ask(target, picture(1)).answer.shape == (24, 40, 3)
+    assert len(site.service.log) == 2
+
+
+@pytest.mark.parametrize("nothing", [{"error": "no face"}, []])
+def test_no_answer_with_status_200_is_a_refusal_once_others_were_answered(site, nothing):
+    site.answers("cat", nothing, "dog")
+    target = site.target()
+    ask(target, picture())
+    with pytest.raises(RefusedQuery, match="no answer to the image"):
+        ask(target, picture(1))
+    assert ask(target, picture(2)).answer.labels == ("dog",)
+
+
+def test_a_busy_service_is_asked_one_query_at_a_time(site):
+    busy = asyncio.Lock()
+
+    async def one_at_a_time(request):
+        if busy.locked():
+            return Response(status_code=409)
+        async with busy:
+            await asyncio.sleep(0.05)
+        return "cat"
+
+    site.answers(one_at_a_time)
+    assert len(ask_together(site.target(retries=3), 8)) == 8
+    assert len(site.requests) <= 8 + 3
 
 
 def test_stop_wakes_waiting_calls_and_keeps_the_answer_in_flight(site):

@@ -14,7 +14,8 @@ from servers import Service, hang_up, serve
 
 from copyrisk.errors import InputError, TargetError
 from copyrisk.targets.feed import Feed
-from copyrisk.targets.http.options import Endpoint, parse_headers
+from copyrisk.targets.http.arguments import parse_headers
+from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.http.secrets import public_url
 from copyrisk.targets.http.target import HttpTarget
 

@@ -1,23 +1,26 @@
 """A polite HTTP client: it names itself, waits its turn, retries passing faults and stops on the rest."""
 
+import json
 import logging
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from email.utils import formatdate, parsedate_to_datetime
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 import httpx
 import tenacity
 
-from copyrisk.errors import InputError, TargetError
-from copyrisk.targets.http.faults import Fault, Passing
+from copyrisk.errors import InputError, RefusedQuery, TargetError
+from copyrisk.targets.http.faults import Busy, Exhausted, Fault, Gone, Passing, Refused, Rejected
 from copyrisk.targets.http.gate import Gate
 from copyrisk.targets.http.options import Endpoint
-from copyrisk.targets.http.origin import Origin
-from copyrisk.targets.http.secrets import Secrets, basic_credentials, public_url
+from copyrisk.targets.http.origin import Origin, is_http_url
+from copyrisk.targets.http.secrets import Secrets, basic_credentials, is_credential, public_url
 from copyrisk.targets.http.token import bearer_token, token_for
 
 MAX_REPLY_BYTES = 256 << 20
@@ -26,33 +29,48 @@ MAX_RETRY_AFTER = 900
 MAX_BACKOFF = 60
 MAX_REDIRECTS = 5
 LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
+OWN_HEADERS = {"User-Agent": f"copyrisk/{version('copyrisk')}", "Accept-Encoding": "gzip"}
 CREDENTIALS_HINT = "check COPYRISK_TOKEN, COPYRISK_TOKEN_ORIGIN and --header"
 HINTS = {
     401: CREDENTIALS_HINT,
     402: "check the account's quota",
     403: CREDENTIALS_HINT,
     404: "check the URL",
-    405: "check the URL and --protocol",
+    405: "check the URL and --protocol: a Gradio app needs --protocol gradio",
     406: "try --header 'Accept: image/png'",
+    409: "it is busy: raise --retries, or try later",
     413: "try a smaller --query-size",
+    429: "lower --rate or --concurrency",
+}
+FAULTS: dict[int, type[Fault]] = {
+    **dict.fromkeys((400, 413, 415, 422), Rejected),
+    **dict.fromkeys((404, 410), Gone),
+    **dict.fromkeys((408, 425, 429), Passing),
+    409: Busy,
 }
 
 Result = TypeVar("Result")
 
 
-class Refused(Fault):
-    """A status that another attempt would not change."""
-
-
 @dataclass(frozen=True)
 class Response:
+    url: httpx.URL
+    status: int
     headers: httpx.Headers
     body: bytes
+
+    @cached_property
+    def json(self) -> Any:
+        """None if the body is not JSON."""
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            return None
 
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
-        self.secrets = Secrets(endpoint.url, endpoint.headers, bearer_token())
+        self.secrets = Secrets(endpoint.url, endpoint.headers, bearer_token(), endpoint.send)
         self._endpoint = endpoint
         self._name = public_url(endpoint.url)
         try:
@@ -60,84 +78,143 @@ class Client:
         except httpx.InvalidURL:
             raise InputError(f"{self._name} is not a valid URL") from None
         self._headers = standing_headers(endpoint, token_for(endpoint))
+        self._tls = httpx.create_ssl_context()
         # A pool per slot: httpcore polls every connection of a shared pool twice for each request.
-        tls = httpx.create_ssl_context()
-        # A proxy from the environment would take what is meant for this machine to another, token included.
-        proxies = not Origin.of(endpoint.url).is_loopback
-        self._pools = [
-            httpx.Client(verify=tls, timeout=endpoint.timeout, trust_env=proxies) for _ in range(endpoint.concurrency)
-        ]
-        self._gate = Gate(self._pools, endpoint.rate)
+        self.resources = ExitStack()  # closed with the client
+        pools = [self._pool(Origin.of(endpoint.url)) for _ in range(endpoint.concurrency)]
+        self._gate = Gate(map(self.resources.enter_context, pools), endpoint.rate)
         for name in LOGGERS:
             logging.getLogger(name).addFilter(self.secrets)
 
     def persist(self, attempt: Callable[[], Result]) -> Result:
-        """Repeats `attempt` through passing faults. Any other fault, or one too many, stops every thread."""
+        """`retry`, with its fault explained. All but the refusal of one image stop every thread."""
+        try:
+            return self.retry(attempt)
+        except Rejected as fault:
+            error: TargetError = RefusedQuery(self._explain(fault))
+        except Fault as fault:
+            error = TargetError(self._gate.shut(self._explain(fault)))
+        # Raised out here, so that no exception with a secret in it is chained to this one.
+        raise error
+
+    def retry(self, attempt: Callable[[], Result]) -> Result:
+        """Repeats `attempt` through passing faults. An enclosing call does not repeat what this one gives up on."""
         attempts, backoff = self._endpoint.retries + 1, self._endpoint.backoff
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Passing),
             stop=tenacity.stop_after_attempt(attempts),
             wait=tenacity.wait_exponential(backoff, MAX_BACKOFF) + tenacity.wait_random(0, backoff / 2),
-            sleep=self._gate.sleep,
+            sleep=self.sleep,
             reraise=True,
         )
         try:
             return retrying(attempt)
-        except Fault as fault:
-            message = self._explain(fault)
-        # Raised out here, so that no exception with a secret in it is chained to this one.
-        raise TargetError(self._gate.shut(message))
+        except Passing as fault:
+            raise Exhausted(fault.event, fault.detail, fault.hint) from None
 
     def send(self, method: str, url: httpx.URL, headers: Mapping[str, str] = {}, **body: Any) -> Response:
-        """One attempt. `body` is httpx's `content`, `files` or `json`."""
-        merged = httpx.Headers({"Accept": "application/json", **headers})
-        merged.update(self._headers)
+        """One attempt. `body` is httpx's `content`, `data`, `files` or `json`."""
         for _ in range(MAX_REDIRECTS + 1):
             with self._gate.turn() as pool:
                 deadline = time.monotonic() + self._endpoint.timeout
-                try:
-                    with pool.stream(method, url, headers=merged, **body) as response:
-                        if response.is_success:
-                            return Response(response.headers, read(response, MAX_REPLY_BYTES, deadline))
-                        if response.next_request is None:
-                            raise self._status_fault(response, deadline)
-                        url = redirected(response, response.next_request.url)
-                except httpx.TimeoutException:
-                    raise Passing("did not answer in time", hint="raise --timeout") from None
-                except httpx.ConnectError as error:
-                    raise Passing("could not be reached", str(error), "check the URL") from None
-                except (httpx.TransportError, zlib.error) as error:
-                    raise Passing("broke off its reply", str(error)) from None
+                with transport_faults(), self._stream(pool, method, url, headers, body) as response:
+                    # After 303 the image has been taken, and the answer is to be fetched elsewhere.
+                    if response.is_success or (response.status_code == 303 and method == "POST"):
+                        content = read(response, MAX_REPLY_BYTES, deadline)
+                        return Response(url, response.status_code, response.headers, content)
+                    if response.next_request is None:
+                        raise self.status_fault(response)
+                    to = response.next_request.url
+                    url = to if method == "GET" else redirected(response, to)
         raise Refused(f"redirected more than {MAX_REDIRECTS} times", hint="check the URL")
+
+    def fetch(self, url: httpx.URL) -> Response:
+        """Gets a link that the service gave. Passing faults are retried here, so that they buy no second answer."""
+        if same_origin(url, self.url):
+            keys = {name: value for name, value in self.url.params.items() if is_credential(name, value)}
+            lacking = {name: value for name, value in keys.items() if name not in url.params}
+            url = url.copy_merge_params(lacking) if lacking else url
+        try:
+            return self.retry(lambda: self.send("GET", url, {"Accept": "*/*"}))
+        except Fault as fault:
+            fault.event = f"gave the link {self.secrets.label(public_url(str(url)))}, which {fault.event}"
+            raise
+
+    def authorise(self, request: httpx.Request) -> None:
+        """Gives another library's request to the service the headers that ours have."""
+        if not same_origin(request.url, self.url):
+            raise Refused("sent its client to another origin, where nothing was sent", public_url(str(request.url)))
+        request.headers.update(self._headers)
+
+    def wait_turn(self) -> None:
+        """Counts another library's request towards the rate."""
+        with self._gate.turn():
+            return
+
+    def sleep(self, seconds: float) -> None:
+        """Returns early once the client is stopped."""
+        self._gate.sleep(seconds)
 
     def stop(self) -> None:
         self._gate.shut(f"the queries to {self._name} were stopped")
 
     def close(self) -> None:
         self.stop()
-        for pool in self._pools:
-            pool.close()
+        self.resources.close()
         for name in LOGGERS:
             logging.getLogger(name).removeFilter(self.secrets)
 
-    def _status_fault(self, response: httpx.Response, deadline: float) -> Fault:
+    def status_fault(self, response: httpx.Response) -> Fault:
+        """For a response that is no success, and has not been read. Its Retry-After holds back every thread."""
         status = response.status_code
         event = f"answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
-        if status not in (408, 429) and status < 500:
-            hint = HINTS.get(status, "check --protocol, --field and --query-size")
-            return Refused(event, error_text(response, deadline), hint)
+        kind = FAULTS.get(status, Refused if status < 500 else Passing)
+        detail = error_text(response, time.monotonic() + self._endpoint.timeout)
+        if not issubclass(kind, Passing):
+            return kind(
+                event, detail, HINTS.get(status, "check --protocol, --field, --encoding, --send and --query-size")
+            )
         wait = retry_after(response.headers)
         if wait > MAX_RETRY_AFTER:
             return Fault(f"{event} and asked for a pause of {wait:.0f} s", hint="repeat the command after that")
         self._gate.pause(wait)
-        hint = "lower --rate or --concurrency" if status == 429 else "raise --retries, or try later"
-        return Passing(event, error_text(response, deadline), hint)
+        return kind(event, detail, HINTS.get(status, "raise --retries, or try later"))
+
+    def connection_options(self, origin: Origin) -> dict[str, Any]:
+        """httpx's options. A proxy would take what is meant for this machine to another, token included."""
+        return {"timeout": self._endpoint.timeout, "trust_env": not origin.is_loopback}
+
+    def _pool(self, origin: Origin) -> httpx.Client:
+        return httpx.Client(verify=self._tls, **self.connection_options(origin))
+
+    @contextmanager
+    def _stream(
+        self, pool: httpx.Client, method: str, url: httpx.URL, headers: Mapping[str, str], body: dict[str, Any]
+    ) -> Iterator[httpx.Response]:
+        """Another origin gets a connection of its own, so that neither the user's headers nor cookies reach it."""
+        merged = httpx.Headers({"Accept": "application/json", **headers})
+        with ExitStack() as stack:
+            if same_origin(url, self.url):
+                merged.update(self._headers)
+            else:
+                merged.update(OWN_HEADERS)
+                pool = stack.enter_context(self._pool(self._allowed(url)))
+            yield stack.enter_context(pool.stream(method, url, headers=merged, **body))
+
+    def _allowed(self, url: httpx.URL) -> Origin:
+        if not is_http_url(str(url)):
+            raise Refused("is no http or https address")
+        origin = Origin.of(str(url))
+        if not any(map(origin.matches, self._endpoint.allow_hosts)):
+            hint = f"to fetch from there, without your token or headers, pass --allow-host {origin.authority}"
+            raise Refused("leads to another origin, where nothing was sent", hint=hint)
+        return origin
 
     def _explain(self, fault: Fault) -> str:
         message = f"{self._name} {fault.event}"
         if detail := self.secrets.excerpt(fault.detail):
             message += f" ({detail})"
-        if isinstance(fault, Passing) and self._endpoint.retries:
+        if isinstance(fault, Exhausted) and self._endpoint.retries:
             message += f" on the last of {self._endpoint.retries + 1} attempts"
         return f"{message}; {fault.hint}" if fault.hint else message
 
@@ -148,9 +225,21 @@ def standing_headers(endpoint: Endpoint, token: str) -> httpx.Headers:
         headers.setdefault("Authorization", f"Bearer {token}")
     if basic := basic_credentials(endpoint.url):
         headers.setdefault("Authorization", f"Basic {basic}")
-    headers["User-Agent"] = f"copyrisk/{version('copyrisk')} {headers.get('User-Agent', '')}".strip()
-    headers["Accept-Encoding"] = "gzip"
+    headers["User-Agent"] = f"{OWN_HEADERS['User-Agent']} {headers.get('User-Agent', '')}".strip()
+    headers["Accept-Encoding"] = OWN_HEADERS["Accept-Encoding"]
     return headers
+
+
+@contextmanager
+def transport_faults() -> Iterator[None]:
+    try:
+        yield
+    except httpx.TimeoutException:
+        raise Passing("did not answer in time", hint="raise --timeout") from None
+    except httpx.ConnectError as error:
+        raise Passing("could not be reached", str(error), "check the URL") from None
+    except (httpx.TransportError, zlib.error) as error:
+        raise Passing("broke off its reply", str(error)) from None
 
 
 def read(response: httpx.Response, limit: int, deadline: float) -> bytes:
@@ -180,10 +269,21 @@ def error_text(response: httpx.Response, deadline: float) -> str:
         return ""
 
 
+def resolved(base: httpx.URL, link: str) -> httpx.URL:
+    try:
+        return base.join(link).copy_with(userinfo=b"", fragment=None)
+    except (httpx.InvalidURL, ValueError):
+        raise Refused("gave a link that is no URL", public_url(link)) from None
+
+
+def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
 def redirected(response: httpx.Response, to: httpx.URL) -> httpx.URL:
     """Credentials and images stay with the origin that the user named."""
-    here, status = response.url, response.status_code
-    if (to.scheme, to.host, to.port) != (here.scheme, here.host, here.port):
+    status = response.status_code
+    if not same_origin(to, response.url):
         event = "redirected to another origin, where nothing was sent"
     elif status not in (307, 308):
         event = f"redirected with {status}, which would drop the image"

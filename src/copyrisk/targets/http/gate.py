@@ -16,6 +16,7 @@ class Gate(Generic[Slot]):
 
     def __init__(self, slots: Iterable[Slot], rate: float | None) -> None:
         self._free = list(slots)
+        self._lent, self._limit = 0, len(self._free)
         self._interval = 1 / rate if rate else 0.0
         self._opens = 0.0
         self._reason: str | None = None
@@ -24,18 +25,29 @@ class Gate(Generic[Slot]):
     @contextmanager
     def turn(self) -> Iterator[Slot]:
         with self._changed:
-            while self._reason is None and ((delay := self._opens - time.monotonic()) > 0 or not self._free):
+            while self._reason is None and ((delay := self._opens - time.monotonic()) > 0 or self._full):
                 self._changed.wait(delay if delay > 0 else None)
             if self._reason is not None:
                 raise TargetError(self._reason)
             self._opens = time.monotonic() + self._interval
+            self._lent += 1
             slot = self._free.pop()
         try:
             yield slot
         finally:
             with self._changed:
+                self._lent -= 1
                 self._free.append(slot)
                 self._changed.notify_all()
+
+    @property
+    def _full(self) -> bool:
+        return self._lent >= self._limit
+
+    def narrow(self) -> None:
+        """From now on, lends one slot fewer than it does at this moment, but at least one."""
+        with self._changed:
+            self._limit = max(min(self._limit, self._lent) - 1, 1)
 
     def pause(self, seconds: float) -> None:
         """Holds back every thread."""

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from copyrisk.images.pixels import Pixels, Range, Ranges
-from copyrisk.images.read import SIGNATURES
 from copyrisk.targets.base import Reply
 from copyrisk.targets.feed import Feed
-from copyrisk.targets.http import answers
 from copyrisk.targets.http.faults import Fault, Unreadable
+from copyrisk.targets.http.files import as_file
 from copyrisk.targets.http.oip_wire import DTYPES, Spec
-from copyrisk.targets.http.upload import as_file
+from copyrisk.targets.http.predictions import from_scores
 from copyrisk.targets.postprocessing import Unusable, to_reply
 from copyrisk.targets.preprocessing import declared, to_input, with_axes
 
@@ -33,17 +32,9 @@ def to_tensor(query: Pixels, ranges: Ranges, spec: Spec, feed: Feed) -> NDArray[
 def from_tensor(tensor: NDArray[Any], query: Pixels, levels: Range, feed: Feed) -> Reply:
     if tensor.size == 0:
         raise Unreadable("an empty tensor")
-    if tensor.dtype.kind == "O":
-        return from_strings(tensor.ravel().tolist())
     if tensor.size == 1 and tensor.dtype.kind == "f":
-        return answers.from_scores(tensor.ravel())
+        return Reply(from_scores(tensor.ravel().tolist()))
     try:
         return to_reply(tensor, query, levels, feed)
     except Unusable as error:
         raise Fault(error.event, hint=error.hint) from None
-
-
-def from_strings(strings: list[Any]) -> Reply:
-    if isinstance(strings[0], bytes) and SIGNATURES.match(strings[0]):
-        return answers.from_file(strings[0])
-    return answers.from_json([s.decode(errors="replace") if isinstance(s, bytes) else s for s in strings])

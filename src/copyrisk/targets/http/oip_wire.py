@@ -2,15 +2,16 @@
 
 import base64
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from copyrisk.targets.http.answers import outline, parse_json
 from copyrisk.targets.http.client import Response
-from copyrisk.targets.http.faults import Unreadable
+from copyrisk.targets.http.faults import Fault, Unreadable, outline
+from copyrisk.targets.http.paths import merged
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -30,18 +31,20 @@ class Spec:
     shape: tuple[int, ...]
 
 
-def pack(spec: Spec, tensor: NDArray[Any], output: str | None, binary: bool) -> dict[str, Any]:
+def pack(spec: Spec, tensor: NDArray[Any], output: str | None, binary: bool, send: Mapping[str, Any]) -> dict[str, Any]:
     """The `content` and `headers` of an inference request. A BYTES tensor holds one file."""
     entry: dict[str, Any] = {"name": spec.name, "datatype": spec.datatype, "shape": tensor.shape}
     request: dict[str, Any] = {"inputs": [entry], **({"outputs": [{"name": output}]} if output else {})}
     file = tensor.item() if spec.datatype == "BYTES" else None
     if not binary:
         entry["data"] = [base64.b64encode(file).decode()] if file else tensor.ravel().tolist()
-        return {"content": json.dumps(request).encode(), "headers": {"Content-Type": "application/json"}}
+        return {"content": json.dumps(merged(request, send)).encode(), "headers": {"Content-Type": "application/json"}}
     raw = len(file).to_bytes(4, "little") + file if file else tensor.tobytes()
     entry["parameters"] = {"binary_data_size": len(raw)}
+    if output:  # Triton answers a named output in JSON unless it is marked.
+        request["outputs"][0]["parameters"] = {"binary_data": True}
     request["parameters"] = {"binary_data_output": True}
-    head = json.dumps(request).encode()
+    head = json.dumps(merged(request, send)).encode()
     headers = {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(head))}
     return {"content": head + raw, "headers": headers}
 
@@ -50,7 +53,7 @@ def unpack(response: Response, output: str | None) -> NDArray[Any]:
     """The named output of an inference response, or its only one."""
     try:
         at = int(response.headers.get(JSON_LENGTH, len(response.body)))
-        document = parse_json(response.body[:at])
+        document = json.loads(response.body[:at])
         if "outputs" not in document:
             raise Unreadable(outline(document))
         wanted = choose([entry["name"] for entry in document["outputs"]], output, "output", "--answer-path")
@@ -64,8 +67,13 @@ def unpack(response: Response, output: str | None) -> NDArray[Any]:
         else:
             values = np.frombuffer(raw, dtype)
         return values.reshape(entry["shape"])
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise Unreadable(f"a malformed tensor: {error}", "check the model's outputs") from None
+
+
+def check_takes_image(spec: Spec) -> None:
+    if spec.datatype not in DTYPES or (spec.datatype != "BYTES" and len(spec.shape) not in (3, 4)):
+        raise Fault("does not take an image", f"its input is {spec.datatype} {list(spec.shape)}")
 
 
 def choose(names: list[str], wanted: str | None, role: str, option: str) -> int:

@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -37,6 +38,15 @@ class Origin:
         except ValueError:
             return self.host == "localhost"
 
-    def __str__(self) -> str:
+    @property
+    def authority(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}" + f":{self.port}" * (self.port != DEFAULT_PORTS[self.scheme])
+        return host + f":{self.port}" * (self.port != DEFAULT_PORTS[self.scheme])
+
+    def matches(self, allowed: str) -> bool:
+        """`allowed` is `HOST` or `HOST:PORT`, where `*.example.com` stands for the subdomains."""
+        parts = urlsplit(f"//{allowed}")
+        return fnmatchcase(self.host, parts.hostname or "") and parts.port in (None, self.port)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.authority}"

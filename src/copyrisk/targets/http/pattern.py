@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from copyrisk.images.pixels import Pixels, size_text
 from copyrisk.targets.base import Flag, Prediction, Reply
 from copyrisk.targets.http.faults import Passing
+from copyrisk.targets.padding import whole_scale
 
 NOTES = {
     Flag.RESIZED: "The service resizes: its answers are not one whole multiple of the query's size.",
@@ -18,13 +19,8 @@ Size = tuple[int, ...]
 def form(answer: Pixels | Prediction) -> str:
     if isinstance(answer, Prediction):
         return "labels" if answer.labels or answer.scores is None else f"{len(answer.scores)} scores"
-    # PNG optimisers store a colourless picture as grey.
-    return "an image" if answer.shape[2] in (1, 3) else f"an image of {answer.shape[2]} channels"
-
-
-def whole_scale(asked: Size, got: Size) -> int | None:
-    scale = got[0] // asked[0]
-    return scale if got == (asked[0] * scale, asked[1] * scale) else None
+    # PNG optimisers store a colourless picture as grey, and an alpha channel is dropped where all is opaque.
+    return "an image" if answer.shape[2] <= 4 else f"an image of {answer.shape[2]} channels"
 
 
 class Pattern:
@@ -35,6 +31,7 @@ class Pattern:
         self._sizes: defaultdict[Size, Counter[Size]] = defaultdict(Counter)  # likewise
         self._scale: int | None = None
         self._resizes = False
+        self.prediction: Prediction | None = None  # the first that was accepted
 
     @property
     def established(self) -> bool:
@@ -71,6 +68,7 @@ class Pattern:
     def _learn(self, query: Pixels, answer: Pixels | Prediction) -> tuple[Flag, ...]:
         self._forms.setdefault(form(query), form(answer))
         if isinstance(answer, Prediction):
+            self.prediction = self.prediction or answer
             return ()
         asked, got = query.shape[:2], answer.shape[:2]
         flags: tuple[Flag, ...] = ()

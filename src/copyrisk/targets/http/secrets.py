@@ -6,7 +6,10 @@ import json
 import logging
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
+
+from copyrisk.targets.http.paths import leaves
 
 MASK = "***"
 LONG = 8  # a value this long does not turn up in text by chance
@@ -30,6 +33,16 @@ def looks_like_token(text: str) -> bool:
 def is_credential(name: str, value: str) -> bool:
     """Whether a header or query parameter says who is asking, rather than what is asked."""
     return bool(CREDENTIAL_NAME.search(name)) or looks_like_token(value)
+
+
+def is_secret(name: str, value: Any) -> bool:
+    """Whether a constant field is to be hidden. A model's version may be a digest, and is needed to repeat a run."""
+    return isinstance(value, str) and name != "version" and is_credential(name, value)
+
+
+def identifies_caller(name: str, value: Any) -> bool:
+    """Whether a constant field may change without changing the model. `chroma_key=green` and a model's id may not."""
+    return isinstance(value, str) and len(value) >= LONG and bool(CREDENTIAL_NAME.search(name))
 
 
 def path_tokens(path: str) -> list[str]:
@@ -61,21 +74,37 @@ def any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns) or "(?!)")
 
 
+def secret_values(url: str, headers: Mapping[str, str], token: str, send: Mapping[str, Any]) -> dict[str, str]:
+    """Each value that must not be shown or stored, by a name that outlasts a change of the value."""
+    parts = urlsplit(url)
+    values = {"token": token, "user": parts.username, "password": parts.password, "basic": basic_credentials(url)}
+    values["fragment"] = parts.fragment
+    values |= {f"path-{place}": segment for place, segment in enumerate(path_tokens(parts.path))}
+    values |= {f"query-{place}": pair.split("=", 1)[-1] for place, pair in enumerate(parts.query.split("&"))}
+    values |= {f"send-{place}": value for place, (name, value) in enumerate(leaves(send)) if is_secret(name, value)}
+    for place, (name, value) in enumerate(headers.items()):
+        if name.lower() not in ("accept", "content-type"):
+            words = [value, *re.split(r"[\s;,=]+", value)]
+            values |= {f"header-{place}-{number}": word for number, word in enumerate(words)}
+    return {name: value for name, value in values.items() if value}
+
+
+def spellings(value: str) -> list[str]:
+    """The forms in which a server may echo a value."""
+    escapes = (str, quote, quote_plus, html.escape, lambda text: json.dumps(text)[1:-1])
+    return [escape(plain) for plain in (value, unquote(value), unquote_plus(value)) for escape in escapes]
+
+
 class Secrets(logging.Filter):
     """Hides an endpoint's secrets in text that came from the server or from the HTTP library."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], token: str) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], token: str, send: Mapping[str, Any] = {}) -> None:
         super().__init__()
-        parts = urlsplit(url)
-        values = {token, parts.username, parts.password, basic_credentials(url), parts.fragment}
-        values.update(path_tokens(parts.path))
-        values.update(pair.split("=", 1)[-1] for pair in parts.query.split("&"))
-        for name, value in headers.items():
-            if name.lower() not in ("accept", "content-type"):
-                values.update([value, *re.split(r"[\s;,=]+", value)])
-        plain = {form for value in values if value for form in (value, unquote(value), unquote_plus(value))}
-        escapes = (str, quote, quote_plus, html.escape, lambda text: json.dumps(text)[1:-1])
-        forms = sorted({escape(value) for value in plain for escape in escapes}, key=len, reverse=True)
+        values = secret_values(url, headers, token, send)
+        self._forms = {
+            f"<{name}.{number}>": form for name, value in values.items() for number, form in enumerate(spellings(value))
+        }
+        forms = sorted(set(self._forms.values()), key=len, reverse=True)
         whole = {
             form: re.escape(form) if len(form) >= LONG else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
             for form in forms
@@ -86,7 +115,7 @@ class Secrets(logging.Filter):
         self._in_text = any_of([*whole.values(), *starts])
         # `?top=5` or `?animal=cat` must not rename the classes "5" and "cat".
         ordinary = {form for form in whole if len(form) < LONG and (form.isalpha() or form.isdigit())}
-        ordinary -= {token, parts.password}
+        ordinary -= {token, values.get("password")}
         self._in_label = any_of(pattern for form, pattern in whole.items() if form not in ordinary)
 
     def hide(self, text: str) -> str:
@@ -99,6 +128,15 @@ class Secrets(logging.Filter):
 
     def label(self, label: str) -> str:
         return self._in_label.sub(MASK, label)
+
+    def conceal(self, url: str) -> str:
+        """The URL with a name in place of each secret, fit to be stored."""
+        names = {form: name for name, form in reversed(self._forms.items())}
+        return self._in_label.sub(lambda match: names[match[0]], url)
+
+    def reveal(self, url: str) -> str:
+        """Undoes `conceal` with the present secrets, which may have been rotated since."""
+        return re.sub(r"<[^<>]+>", lambda match: self._forms.get(match[0], ""), url)
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self.hide(record.getMessage()), ()
