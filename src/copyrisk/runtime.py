@@ -12,6 +12,7 @@ def onnx_session(path: Path) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # The arena would keep its peak, and idle threads would spin, all through the fit that follows.

@@ -9,18 +9,14 @@ import onnx
 import pytest
 import torch
 from material import answer, picture, pictures, save
+from model_files import ask
 from onnx import TensorProto, helper
 from torch import nn
 from torch.nn import functional as F
 
 import copyrisk
-from copyrisk.images.pixels import Ranges
 from copyrisk.targets.fingerprint import of_object
 from copyrisk.targets.load import open_target
-
-
-def ask(target, image):
-    return open_target(target).ask([image], Ranges())[0].answer
 
 
 def mixer(path, shape, axis, dtype=TensorProto.FLOAT):
@@ -132,7 +128,7 @@ def here(tmp_path, monkeypatch):
     save(tmp_path / "images", pictures(8, size=(40, 40)))
     (tmp_path / "empty").mkdir()
     (tmp_path / "m.py").write_text(MODELS)
-    for name in ("text.onnx", "text.pth"):
+    for name in ("text.onnx", "text.pth", "text.pt2", "text.tflite"):
         (tmp_path / name).write_text("no model")
     return tmp_path
 
@@ -143,13 +139,16 @@ def here(tmp_path, monkeypatch):
         ("m.py:nan --images images", 3, "NaN"),
         ("m.py:cropping --images images", 3, "whole multiple"),
         ("m.py:raising --images images", 3, "out of order"),
-        ("m.py:bytes_scale --images images", 3, "white is 1"),
+        ("m.py:bytes_scale --images images", 2, "white is 1"),
         ("m.py:nothing --images images", 3, "NoneType"),
         ("m.py:absent --images images", 2, "'absent'"),
         ("m.py --images images", 2, "m.py:model"),
         ("text.onnx --images images", 2, "no ONNX model"),
         ("text.pth --images images", 2, "not a checkpoint"),
         ("gone.onnx --images images", 2, "does not exist"),
+        ("microsoft/resnet-50 --images images", 2, "hf:microsoft/resnet-50"),
+        ("text.pt2 --images images", 2, "no torch.export program"),
+        ("text.tflite --images images", 2, "no TFLite model"),
         ("m.py:fine --images empty", 2, "holds no images"),
         ("m.py:fine", 2, "--images"),
         ("m.py:fine --images images --degrade snow:3", 2, "noise:S"),

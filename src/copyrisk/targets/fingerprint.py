@@ -4,6 +4,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType
@@ -85,9 +86,22 @@ def _members(thing: Any) -> tuple[Any, ...]:
         assigned = {op.argval for op in dis.get_instructions(thing) if op.opname.startswith("STORE_")}
         used = sorted({**outer.globals, **outer.nonlocals}.items())
         return thing.__code__, thing.__defaults__, *(value for name, value in used if name not in assigned)
+    if isinstance(thing, torch.jit.ScriptModule):
+        return _script_members(thing)
+    if isinstance(thing, torch.export.ExportedProgram):
+        return (thing.module(),)
+    if isinstance(thing, torch.fx.GraphModule):  # Its forward is generated, under a name that changes.
+        constants = [value for value in vars(thing).values() if isinstance(value, torch.Tensor)]
+        return thing.code, *thing.state_dict().values(), *constants
     fields = [value for value in getattr(thing, "__dict__", {}).values() if not isinstance(value, int)]
     if isinstance(thing, torch.nn.Module):
         fields += [repr(thing), *thing.state_dict().values(), type(thing).forward]
     else:
         fields += [getattr(thing, "__name__", ""), inspect.getattr_static(thing, "__call__")]
     return type(thing).__qualname__, *fields
+
+
+def _script_members(module: Any) -> tuple[Any, ...]:
+    """A frozen module holds its weights as constants. Classes are numbered in the order in which they were loaded."""
+    code, constants = module.code_with_constants
+    return re.sub(r"___torch_mangle_\d+\.", "", code), *module.state_dict().values(), *constants.const_mapping.values()

@@ -17,12 +17,16 @@ from copyrisk.targets.base import Prediction, Profile, Reply, Target
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.outputs import Outputs, named, possible_answers
 from copyrisk.targets.padding import padded_size, whole_scale
-from copyrisk.targets.postprocessing import Unmeasured, Unusable, output_index, to_reply
+from copyrisk.targets.postprocessing import OutOfRange, Unmeasured, Unusable, output_index, to_reply
 from copyrisk.targets.preprocessing import to_input
 from copyrisk.tensors import MULTIPLES
 
 SIZE_COMPLAINT = re.compile(r"size|shape|dimension|divisible|multiple|broadcast", re.IGNORECASE)
 BATCH_COMPLAINT = re.compile(r"AssertionError|batch|\bone\b|single|unpack|scalar|axes|out of memory", re.IGNORECASE)
+
+
+class Misfed(InputError):
+    """A local model's answer shows that it is not fed or read as it should be."""
 
 
 class LocalTarget(Target):
@@ -34,9 +38,12 @@ class LocalTarget(Target):
     def __init__(self, model: Callable[[Tensor], Any], profile: Profile, module: nn.Module | None = None):
         self.profile, self.module = profile, module
         self.feed = profile.feed or Feed()
+        self.follows_contract = True  # whether a feed that is left open is promised to be the default one
+        self.intermediate: set[str] = set()  # outputs that are known not to be the answer
+        self.notes: tuple[str, ...] = ()  # on how the feed was found, which go with each reply
         self._model = model
         self._multiple = 1
-        self._takes_batches = True
+        self._takes_batches: bool | None = None  # until one image has been answered alone
 
     @property
     def feed(self) -> Feed:
@@ -62,7 +69,8 @@ class LocalTarget(Target):
                 else:
                     self._multiple = multiple
                     note = f"The model needs sizes in multiples of {multiple}: others were padded and cropped."
-                    return [replace(reply, notes=reply.notes + (note,) * (multiple > 1)) for reply in replies]
+                    notes = self.notes + (note,) * (multiple > 1)
+                    return [replace(reply, notes=reply.notes + notes) for reply in replies]
             raise failures[-1] if isinstance(failures[-1], Unusable | CopyriskError) else failures[0]
 
     def run(self, x: Tensor) -> Tensor:
@@ -72,21 +80,20 @@ class LocalTarget(Target):
         rows = [one.scores if isinstance(one, Prediction) else one.transpose(2, 0, 1) for one in answers]
         return torch.from_numpy(np.array(rows))
 
+    def to_input(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> Tensor:
+        return torch.from_numpy(to_input(queries, ranges, feed))
+
     def outputs(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> list[Outputs]:
         """The raw outputs for each query. A model that cannot take a batch is asked one image at a time."""
-        x = torch.from_numpy(to_input(queries, ranges, feed))
-        if len(x) > 1 and self._takes_batches:
-            try:
-                together = self._call(x)
-            except Exception as error:
-                if not (SIZE_COMPLAINT.search(str(error)) or BATCH_COMPLAINT.search(repr(error))):
-                    raise
-                together = {}
-            if together and all(output.shape[:1] == (len(x),) for output in together.values()):
-                return [{name: output[at : at + 1] for name, output in together.items()} for at in range(len(x))]
-        alone = [self._call(image) for image in x.split(1)]
-        self._takes_batches &= len(x) == 1 and all(output.shape[:1] == (1,) for output in alone[0].values())
-        return alone
+        x = self.to_input(queries, ranges, feed)
+        return [outputs for batch in x.split(self.profile.batch) for outputs in self._outputs(batch)]
+
+    def possible_answers(self, outputs: Outputs, sent: tuple[int, ...]) -> list[str]:
+        """The names of those of one image's outputs that may be the answer."""
+        if self.feed.output is not None:
+            return [list(outputs)[output_index(list(outputs), self.feed.output)]]
+        names = possible_answers(outputs, sent, self.feed)
+        return [name for name in names if name not in self.intermediate] or names
 
     @contextmanager
     def explained(self, query: Pixels) -> Iterator[None]:
@@ -96,7 +103,7 @@ class LocalTarget(Target):
         except CopyriskError:
             raise
         except Unusable as error:
-            failure = InputError if isinstance(error, Unmeasured) else TargetError
+            failure = {Unmeasured: InputError, OutOfRange: Misfed}.get(type(error), TargetError)
             raise failure(f"{self.profile.name} {error}") from error
         except (Exception, SystemExit) as error:
             asked = f"{size_text(query)} with {query.shape[2]} channels"
@@ -124,15 +131,33 @@ class LocalTarget(Target):
         return replies
 
     def _answer_name(self, outputs: Outputs, sent: tuple[int, ...]) -> str:
-        if self.feed.output is not None:
-            return list(outputs)[output_index(list(outputs), self.feed.output)]
-        first, *others = possible_answers(outputs, sent, self.feed)
+        first, *others = self.possible_answers(outputs, sent)
         if others:
             choices = ", ".join(f"--output {name} {list(outputs[name].shape)}" for name in (first, *others))
             raise InputError(f"{self.profile.name} has several outputs, so say which is the answer: {choices}")
-        if len(outputs) > 1:
+        if len(outputs) > 1 and self.feed.output is None:
+            self.notes += (f"Of the model's {len(outputs)} outputs, the answer was taken to be --output {first}.",)
             self.feed = replace(self.feed, output=first)
         return first
+
+    def _outputs(self, x: Tensor) -> list[Outputs]:
+        if len(x) > 1 and self._takes_batches is not False:
+            try:
+                together = self._call(x)
+            except Exception as error:
+                if not (SIZE_COMPLAINT.search(str(error)) or BATCH_COMPLAINT.search(repr(error))):
+                    raise
+            else:
+                if self._batched(together, len(x)):
+                    return [{name: output[at : at + 1] for name, output in together.items()} for at in range(len(x))]
+        alone = [self._call(image) for image in x.split(1)]
+        self._takes_batches = self._takes_batches is not False and len(x) == 1 and self._batched(alone[0], 1)
+        return alone
+
+    def _batched(self, outputs: Outputs, count: int) -> bool:
+        """Whether each output has a batch axis. Three scores for one image look like one score for each of three."""
+        least = 1 if count == 1 or self._takes_batches else 2
+        return all(output.ndim >= least and len(output) == count for output in outputs.values())
 
     def _call(self, x: Tensor) -> Outputs:
         with torch.no_grad():

@@ -53,6 +53,8 @@ def possible_answers(outputs: Outputs, sent: tuple[int, ...], feed: Feed) -> lis
     if any("box" in name.lower() for name in outputs):
         raise Unmeasured(f"the outputs {', '.join(outputs)}", "a detector")
     pictures = [name for name, output in outputs.items() if _is_picture(output, sent, feed)]
+    if any(as_image(outputs[name], sent, feed).shape[2] >= 3 for name in pictures):
+        return pictures  # Beside a colour picture, a list of numbers is a code or a set of parameters.
     scores = [name for name, output in outputs.items() if is_vector(output) and output.size > 1]
     others = [name for name in scores[1:] if not _ranks_alike(outputs[name], outputs[scores[0]])]
     return pictures + scores[:1] + others or list(outputs)

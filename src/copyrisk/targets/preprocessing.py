@@ -92,6 +92,6 @@ def declared(shape: Sequence[int | None], feed: Feed) -> tuple[str, int | None, 
     return axes, sizes["C"], feed.over(Feed(layout="NHWC" if axes.endswith("C") else "NCHW", input_size=size))
 
 
-def with_axes(batch: NDArray[Any], axes: str) -> NDArray[Any]:
+def with_axes(batch: Any, axes: str) -> Any:
     """Without the axis of the batch or of the channels, for an input that has only three."""
     return batch if len(axes) == 4 else batch[:, 0] if axes == "NHW" else batch[0]

@@ -1,0 +1,98 @@
+"""Pretrained models by name, from timm or Hugging Face, each behind its own resizing, crop and normalisation."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from copyrisk.devices import current_device
+from copyrisk.errors import InputError, brief
+from copyrisk.extras import needing_extra
+from copyrisk.images.pixels import Pixels, Range, Ranges
+from copyrisk.targets.base import Profile
+from copyrisk.targets.feed import UNIT, Feed
+from copyrisk.targets.fingerprint import of_object
+from copyrisk.targets.local import LocalTarget
+from copyrisk.targets.stated.preprocessor import from_preprocessor
+
+BATCH = 16
+
+Preprocess = Callable[[Image.Image], Tensor]
+
+
+class HubTarget(LocalTarget):
+    """The publisher's own code prepares each image, from 8 bits through Pillow, and the feed describes what it does."""
+
+    def __init__(self, model: Callable[[Tensor], Any], preprocess: Preprocess, profile: Profile) -> None:
+        super().__init__(model, profile)
+        self._preprocess = preprocess
+
+    def to_input(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> Tensor:
+        arrays = [Range().from_unit(ranges.to_unit(query)) for query in queries]
+        images = [Image.fromarray(np.squeeze(array, 2) if array.shape[2] == 1 else array) for array in arrays]
+        return torch.stack([self._preprocess(image) for image in images]).to(current_device())
+
+
+def open_timm(name: str) -> HubTarget:
+    import timm
+
+    if not timm.is_model(name):
+        raise InputError(f"timm has no model {name!r}: name one such as timm:resnet18.a1_in1k")
+    with _loading(f"timm:{name}"):
+        model = timm.create_model(name, pretrained=True).eval().to(current_device())
+    config = timm.data.resolve_model_data_config(model)
+    feed, channels = Feed(UNIT, tuple(config["mean"]), tuple(config["std"])), config["input_size"][0]
+    profile = Profile(f"timm:{name}", of_object(model), channels, batch=BATCH, kind="classifier", feed=feed, exact=True)
+    return HubTarget(model, timm.data.create_transform(**config), profile)
+
+
+def open_hugging_face(name: str) -> LocalTarget:
+    """No code from the repository is run."""
+    with needing_extra("hf", f"hf:{name}"):
+        import transformers
+    transformers.logging.set_verbosity(logging.ERROR)
+    transformers.logging.disable_progress_bar()
+    with _loading(f"hf:{name}"):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    architecture = (config.architectures or [config.model_type])[0]
+    classifier = "ForImageClassification" in architecture
+    if not (classifier or architecture.endswith("ForImageSuperResolution")):
+        backbone = ", which gives embeddings" * architecture.endswith("Model")
+        raise InputError(f"hf:{name} is a {architecture}{backbone}: only pictures and classes are audited")
+    with _loading(f"hf:{name}"):
+        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        model = getattr(transformers, architecture).from_pretrained(name).eval().to(current_device())
+    settings = processor.to_json_string()
+    profile = Profile(
+        f"hf:{name}",
+        hashlib.sha256((of_object(model, weights_only=True) + config.to_json_string() + settings).encode()).hexdigest(),
+        getattr(config, "num_channels", 3),
+        feed=replace(from_preprocessor(settings), input_size=None),  # Its processor takes any size.
+        exact=True,
+    )
+
+    def run(x: Tensor) -> Tensor:
+        return model(pixel_values=x.to(model.dtype))["logits" if classifier else "reconstruction"]
+
+    def preprocess(image: Image.Image) -> Tensor:
+        return processor(image, return_tensors="pt").pixel_values[0]
+
+    if classifier:
+        return HubTarget(run, preprocess, replace(profile, batch=BATCH, kind="classifier"))
+    return LocalTarget(lambda x: run(x.to(model.device)), replace(profile, kind="image"))
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with torch.random.fork_rng():
+            yield
+    except Exception as error:
+        raise InputError(f"cannot get the weights of {name}: {brief(error)}") from error

@@ -1,0 +1,137 @@
+"""Settle what is open in a local model's feed, or stop and ask. These calls are not the attacker's queries."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from copyrisk.errors import InputError, TargetError
+from copyrisk.images.degrade import resize
+from copyrisk.images.pixels import Pixels, Ranges, with_channels
+from copyrisk.images.uniform import within
+from copyrisk.settings import Size
+from copyrisk.targets.base import Prediction
+from copyrisk.targets.conventions import PLAIN, conventions
+from copyrisk.targets.feed import UNIT, Feed
+from copyrisk.targets.local import LocalTarget
+from copyrisk.targets.outputs import Outputs
+from copyrisk.targets.postprocessing import Unmeasured, Unusable, as_image, is_vector, to_prediction
+from copyrisk.targets.probing import labels, pictures
+from copyrisk.targets.probing.sheet import draw_sheet
+from copyrisk.targets.probing.trial import RANGES, Outcome
+
+PICTURE_SIDE, LABEL_SIDE, LARGEST_SIDE = 128, 224, 512  # of a probe, for a model that takes any size
+LABEL_PIXELS = 20 * 224 * 224  # in all the images that a classifier is tried on
+FEWEST_IMAGES, MOST_IMAGES = 8, 128
+
+
+def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) -> None:
+    """Set the target's feed from how it answers the first of `images`, none of which may be a test image.
+
+    If several feeds are plausible and give different answers, they are drawn in `sheet`, and `InputError` is raised.
+    """
+    known = target.feed
+    if known.scaled and known.output_range:
+        return
+    outcome = _Probe(target, iter(images)).outcome()
+    if len(outcome.leaders) > 1:
+        draw_sheet(outcome.leaders, sheet)
+        choices = " or ".join(" ".join(each.feed.options()) for each in outcome.leaders)
+        doubt = f"it is not clear how {target.profile.name} is fed, and its answers depend on it"
+        raise InputError(f"{doubt}: look at {sheet} or the model's own documentation, and add either {choices}")
+    for leader in outcome.leaders:
+        target.feed = leader.feed.over(known)
+        target.notes += _notes(leader.feed, known, outcome.runner_up)
+
+
+def _notes(found: Feed, known: Feed, runner_up: Feed | None) -> tuple[str, ...]:
+    notes = []
+    if found.output_range == (found.over(known).input_range or UNIT):
+        found = replace(found, output_range=None)
+    if found not in (PLAIN, Feed()):
+        options = " ".join(found.options())
+        notes.append(f"How the model is fed was worked out from its answers: {options}. If that is wrong, give yours.")
+    if runner_up:
+        options = " ".join(runner_up.options())
+        notes.append(f"The model also gives plausible answers with {options}. If it is served so, give these options.")
+    return tuple(notes)
+
+
+class _Probe:
+    def __init__(self, target: LocalTarget, images: Iterator[Pixels]) -> None:
+        self.target, self.known = target, target.feed
+        first = list(islice(images, 4))
+        self.ranges = Ranges.measure(first)
+        self.channels = target.profile.channels or max(image.shape[2] for image in first)
+        self.first, self.rest = first, images
+        self.scalings = [Feed()] if self.known.scaled else conventions(self.channels)
+
+    def outcome(self) -> Outcome:
+        """The first call shows what the model answers with. If it fails, the audit's own first query will say why."""
+        native = self.first[0].shape[:2]
+        sizes = [(PICTURE_SIDE, PICTURE_SIDE)] * (max(native) > PICTURE_SIDE) + [within(native, LARGEST_SIDE)]
+        for size in [self.known.input_size] if self.known.input_size else sizes:
+            query = self._montage(size)
+            try:
+                (outputs,) = self._ask([query], self.scalings[0])
+            except TargetError:
+                continue
+            with self.target.explained(query):
+                names = self.target.possible_answers(outputs, size)
+                if not any(is_vector(outputs[name]) for name in names):
+                    return self._pictures(query, names, outputs)
+            if len(names) == 1 and not self.known.scaled:
+                return self._labels(names[0], size, free=not self.known.input_size and size == sizes[0] != native)
+            break
+        return Outcome()
+
+    def _pictures(self, query: Pixels, names: Sequence[str], first: Outputs) -> Outcome:
+        images: dict[str, dict[Feed, NDArray[Any]]] = {name: {} for name in names}
+        for feed in self.scalings:
+            outputs = first if feed is self.scalings[0] else self._ask_if_it_takes([query], feed)[0]
+            for name in names:
+                try:
+                    images[name][feed] = as_image(outputs[name], query.shape[:2], self.known)
+                except Unmeasured:
+                    raise
+                except (Unusable, KeyError):
+                    continue  # Values that are far too large may overflow.
+        return pictures.choose(query, {name: found for name, found in images.items() if found}, self.known)
+
+    def _labels(self, name: str, size: Size, free: bool) -> Outcome:
+        size = (LABEL_SIDE, LABEL_SIDE) if free else size
+        count = int(np.clip(LABEL_PIXELS // (size[0] * size[1]), FEWEST_IMAGES, MOST_IMAGES))
+        images = [self._sized(image, size) for image in islice(chain(self.first, self.rest), count)]
+
+        def classify(queries: Sequence[Pixels], feed: Feed) -> list[Prediction] | None:
+            with suppress(Unusable, KeyError):
+                return [to_prediction(outputs[name]) for outputs in self._ask_if_it_takes(queries, feed)]
+            return None
+
+        return labels.choose(classify, images, self.scalings, self.known)
+
+    def _ask(self, queries: Sequence[Pixels], feed: Feed) -> list[Outputs]:
+        with self.target.explained(queries[0]):
+            return self.target.outputs(queries, RANGES, feed.over(self.known))
+
+    def _ask_if_it_takes(self, queries: Sequence[Pixels], feed: Feed) -> list[Outputs]:
+        """A model may check its input's range."""
+        try:
+            return self._ask(queries, feed)
+        except TargetError:
+            return [{} for _ in queries]
+
+    def _sized(self, image: Pixels, size: Size) -> Pixels:
+        unit = with_channels(self.ranges.to_unit(image), self.channels, "an image")
+        return (unit if unit.shape[:2] == size else resize(unit, size)).clip(0, 1)
+
+    def _montage(self, size: Size) -> Pixels:
+        """Four images in one, so that a single call covers dark and bright ones."""
+        tile = (-(-size[0] // 2), -(-size[1] // 2))
+        a, b, c, d = (self._sized(image, tile) for image in islice(cycle(self.first), 4))
+        return np.vstack([np.hstack([a, b]), np.hstack([c, d])])[: size[0], : size[1]]

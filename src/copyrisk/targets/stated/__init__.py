@@ -1,0 +1,1 @@
+"""Reading how a model is fed from what its publisher wrote down."""
