@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-quick lint
 
 demo: .venv/.installed
 	$(BIN)/copyrisk demo --out runs/demo
@@ -9,10 +9,14 @@ demo: .venv/.installed
 test: .venv/.dev .venv-mlserver/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
+test-quick: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,8 @@ Names are imported when first used, so that the command starts without loading P
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from copyrisk import papers  # noqa: F401 (it registers the papers' recipes, networks and studies)
+
 if TYPE_CHECKING:
     from copyrisk.api.apply import apply, load_copy
     from copyrisk.api.audit import audit, dry_run

@@ -1,4 +1,4 @@
-"""The device that networks run on."""
+"""The device that networks run on, and the rest of PyTorch's global state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,16 +20,22 @@ def current_device() -> torch.device:
 @contextmanager
 def on_device(name: str | None) -> Iterator[None]:
     """With None, the device stays what it is."""
-    available = {"cpu": lambda: True, "cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    if name is not None and name not in available:
-        raise InputError(f"--device must be one of {', '.join(available)}, not {name!r}")
-    if name is not None and not available[name]():
+    if name not in (None, "cpu", "cuda", "mps"):
+        raise InputError(f"--device must be one of cpu, cuda, mps, not {name!r}")
+    if name is not None and not getattr(torch, name).is_available():
         raise InputError(f"PyTorch finds no {name.upper()} device on this machine: use --device cpu")
     token = _chosen.set(name or _chosen.get())
     try:
         yield
     finally:
         _chosen.reset(token)
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """The caller's random state and gradient mode neither shape the work inside nor are changed by it."""
+    with torch.random.fork_rng(), torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 def native_bf16(device: torch.device) -> bool:
@@ -48,3 +54,9 @@ def warm_up(device: torch.device) -> None:
     (features @ features).sum().backward()
     torch.optim.Adam([kernel], fused=True).step()
     kernel.cpu()
+
+
+def eigh(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The eigenvalues and eigenvectors of a symmetric matrix, for which MPS has no kernel."""
+    values, vectors = torch.linalg.eigh(matrix.cpu() if matrix.is_mps else matrix)
+    return values.to(matrix.device), vectors.to(matrix.device)

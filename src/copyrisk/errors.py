@@ -1,6 +1,7 @@
 """The failures that a user can mend. Each message is one line that names the cause."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,10 @@ class CopyriskError(Exception):
 
 class InputError(CopyriskError):
     """A file, folder or option cannot be used."""
+
+
+class WrongKind(InputError):
+    """An option that cannot go with this kind of model, though it may suit another."""
 
 
 class TargetError(CopyriskError):
@@ -30,12 +35,27 @@ def brief(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
+def out_of_memory(error: BaseException | None) -> bool:
+    """Whether this error, or one that led to it, is a failed allocation. On a CPU, PyTorch has no type for that."""
+    if error is None:
+        return False
+    failed = isinstance(error, RuntimeError) and re.search(r"can't allocate memory|out of memory", str(error))
+    return isinstance(error, MemoryError) or bool(failed) or out_of_memory(error.__cause__)
+
+
 @contextmanager
 def explained() -> Iterator[None]:
-    """Turn what the file system refuses into one line."""
+    """Turn what the system refuses into one line."""
     try:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = "; free some space and repeat the command to resume" * full
         raise InputError(f"{error.filename or 'a file'}: {error.strerror or brief(error)}{advice}") from error
+    except (MemoryError, RuntimeError) as error:
+        if not out_of_memory(error):
+            raise
+        raise InputError(
+            "there is too little memory: free some and repeat the command to resume, or use smaller images "
+            "(an audit takes --query-size and --test-size)"
+        ) from error

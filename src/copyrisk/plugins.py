@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from copyrisk.errors import CopyriskError, InputError, brief
+from copyrisk.errors import CopyriskError, InputError, brief, out_of_memory
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,24 @@ class Reference:
         return f"{self.path.name}:{self.name}"
 
 
+class Loaded:
+    """A function from a user's file, which goes by the name that the user gave it."""
+
+    def __init__(self, text: str, function: Callable[..., Any]) -> None:
+        self.__name__, self._function = text, function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+
+def loaded(plugin: str | Callable[..., Any]) -> str | Callable[..., Any]:
+    """The function, if this is `FILE.py:NAME`. Anything else is returned as it is."""
+    if isinstance(plugin, str) and plugin.endswith(".py"):
+        raise InputError(f"name the function too, as in {plugin}:NAME")
+    reference = Reference.parse(plugin)
+    return Loaded(str(plugin), reference.load()) if reference else plugin
+
+
 @contextmanager
 def users_code(failure: str) -> Iterator[None]:
     """Turn whatever a user's code raises into one line that starts with `failure`."""
@@ -48,4 +66,6 @@ def users_code(failure: str) -> Iterator[None]:
     except CopyriskError:
         raise
     except (Exception, SystemExit) as error:
+        if out_of_memory(error):
+            raise
         raise InputError(f"{failure}: {type(error).__name__}: {brief(error)}") from error

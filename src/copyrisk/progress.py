@@ -6,5 +6,16 @@ from collections.abc import Callable
 Progress = Callable[[str, float], None]
 
 
+class FittingStage(str):
+    """The name of a stage in which a network is being trained."""
+
+
+class ScoringStage(str):
+    """The name of a stage in which copies are being scored."""
+
+
+FITTING, SCORING = FittingStage("Fitting"), ScoringStage("Scoring")
+
+
 def silent(stage: str, done: float) -> None:
     """Shows nothing."""

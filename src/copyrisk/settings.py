@@ -1,57 +1,59 @@
-"""The choices that shape an audit's result. Light enough to import for `--help`."""
+"""The choices that shape an audit's result. This file is light enough to import for `--help`."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self, TypedDict, get_args
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, TypedDict, get_args, get_type_hints
 
+from copyrisk.arguments import check_type
 from copyrisk.errors import InputError
 
-Recipe = Literal["fast", "paper"]
-Kind = Literal["image", "classifier"]
 Answers = Literal["labels", "scores"]
+Device = Literal["cpu", "cuda", "mps"]
 Verdict = Literal["copied", "no-query-needed", "partly-copied", "not-copied", "unscored"]
 Size = tuple[int, int]
+Plugin = str | Callable[..., Any]  # a built-in one's name, FILE.py:NAME, or the function itself
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # most severe first
-
 
 # These shape the fit or the verdict, but not which answers are needed.
 FIT_ONLY = ("recipe", "student", "seconds", "steps", "seed", "threshold", "defence")
 
 
 class Options(TypedDict, total=False):
-    """The library's spelling of `Settings`. Each is the command's option of the same name."""
+    """The library's spelling of `Settings`. Each is the command's option of the same name, and None leaves it out."""
 
+    kind: str | None
     degrade: str | None
     queries: int | None
     query_size: str | Size | None
     test_size: str | Size | None
     test_count: int | None
-    answers: Answers
-    recipe: Recipe
+    answers: Answers | None
+    recipe: Plugin | None
     student: str | None
     seconds: float | None
     steps: int | None
-    draws: int
-    seed: int
+    draws: int | None
+    seed: int | None
     threshold: float | None
-    align: bool
-    defence: str | Sequence[str] | None
+    align: bool | None
+    defence: Plugin | Sequence[Plugin] | None
 
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves a choice to the recipe and the kind of model."""
+    """None leaves a choice to the recipe and the kind of model. `given` names the options that the user set."""
 
+    kind: str | None = None
     degrade: str | None = None
     queries: int | None = None
     query_size: Size | None = None
     test_size: Size | None = None
     test_count: int | None = None
     answers: Answers = "scores"
-    recipe: Recipe = "fast"
+    recipe: Plugin = "fast"
     student: str | None = None
     seconds: float | None = None
     steps: int | None = None
@@ -59,20 +61,25 @@ class Settings:
     seed: int = 0
     threshold: float | None = None
     align: bool = True
-    defence: tuple[str, ...] | None = None
+    defence: tuple[Plugin, ...] | None = None
+    given: frozenset[str] = field(default=frozenset(), compare=False)
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        given = dict(options)
-        given |= {name: parse_size(given.get(name), flag(name)) for name in ("query_size", "test_size")}
-        specs = given.get("defence") or ()
-        given["defence"] = (specs,) if isinstance(specs, str) else tuple(specs) or None
-        return cls(**given)
+        types = get_type_hints(Options)
+        given: dict[str, Any] = {}
+        for name, value in options.items():
+            if name not in types:
+                raise InputError(f"there is no option {name!r}: choose from {', '.join(types)}")
+            if value is not None and name in ("query_size", "test_size"):
+                given[name] = parse_size(value, flag(name))
+            elif value is not None:
+                given[name] = check_type(name, value, types[name])
+        if specs := given.pop("defence", None):
+            given["defence"] = (specs,) if isinstance(specs, str) or callable(specs) else tuple(specs)
+        return cls(**given, given=frozenset(given))
 
     def __post_init__(self) -> None:
-        for name, allowed in (("recipe", Recipe), ("answers", Answers)):
-            if getattr(self, name) not in get_args(allowed):
-                raise InputError(f"--{name} must be {' or '.join(get_args(allowed))}")
         for name in ("queries", "test_count", "seconds", "steps", "draws", "threshold"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{flag(name)} must be a positive number, not {value}")
@@ -81,15 +88,24 @@ class Settings:
         if self.seconds and self.steps:
             raise InputError("give --seconds or --steps, not both")
 
+    def values(self) -> dict[str, Any]:
+        """Every option as it is stored with a run, where a function is known by its name."""
+        named = replace(
+            self, recipe=plugin_name(self.recipe), defence=self.defence and tuple(map(plugin_name, self.defence))
+        )
+        return {option.name: getattr(named, option.name) for option in fields(self) if option.name != "given"}
+
+
+def plugin_name(plugin: Plugin) -> str:
+    return plugin if isinstance(plugin, str) else getattr(plugin, "__name__", type(plugin).__name__)
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def parse_size(size: str | Size | None, option: str) -> Size | None:
-    if size is None:
-        return None
-    text = size if isinstance(size, str) else "x".join(map(str, size))
+def parse_size(size: object, option: str) -> Size:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if not (match := re.fullmatch(r"\s*([1-9]\d*)\s*[xX×]\s*([1-9]\d*)\s*", text)):
         raise InputError(f"{option} must be HEIGHTxWIDTH, such as 320x480, not {text!r}")
     return int(match[1]), int(match[2])

@@ -1,24 +1,23 @@
 """Run a copy on new images."""
 
 import os
-from itertools import groupby
 from pathlib import Path
 
-from copyrisk.errors import InputError, explained
-from copyrisk.images.read import file_format
-from copyrisk.images.sources import Entry, Source, list_images
-from copyrisk.images.write import write_bands, write_image
+from copyrisk.arguments import public
+from copyrisk.devices import on_device
+from copyrisk.errors import InputError
+from copyrisk.images.sources import Source, list_images
+from copyrisk.outputs import check_replaceable, written
 from copyrisk.progress import Progress, silent
+from copyrisk.registry import kind_named
 from copyrisk.runs.folder import Run, RunLike
-from copyrisk.runs.tables import write_csv
-from copyrisk.tasks.classifier.copy import ClassifierCopy
-from copyrisk.tasks.image.copy import ImageCopy
-
-STREAM_PIXELS = 2**24  # a larger answer is written as it is made, and never held whole
+from copyrisk.settings import Device
+from copyrisk.tasks.base import task_type
+from copyrisk.tasks.copy import Copy
 
 
-@explained()
-def load_copy(run: RunLike, draw: int = 1, views: int | None = None) -> ImageCopy | ClassifierCopy:
+@public
+def load_copy(run: RunLike, draw: int = 1, views: int | None = None, *, device: Device | None = None) -> Copy:
     """The copy as a function from an H×W×C array to its answer: an image, or a label.
 
     An image copy may average several flipped views, at a pass each. `views` allows no more than that many.
@@ -26,18 +25,17 @@ def load_copy(run: RunLike, draw: int = 1, views: int | None = None) -> ImageCop
     if views is not None and views < 1:
         raise InputError(f"--views must be 1 or more, not {views}")
     opened = Run.open(run)
-    if draw not in range(1, len(opened.result().draws) + 1):
+    result = opened.result()
+    if draw not in range(1, len(result.draws) + 1):
         raise InputError(f"{opened.path} has no draw {draw}")
-    if opened.result().kind == "classifier":
-        if views:
-            raise InputError("--views is for image-to-image copies, and this one is a classifier")
-        return ClassifierCopy.load(opened.copy(draw))
-    copy = ImageCopy.load(opened.copy(draw))
-    copy.limit_views(views)
+    with on_device(device):
+        copy = task_type(kind_named(result.kind)).copy_type.load(opened.copy(draw))
+    if views:
+        copy.limit_views(views)
     return copy
 
 
-@explained()
+@public
 def apply(
     run: RunLike,
     images: Source,
@@ -45,45 +43,18 @@ def apply(
     *,
     draw: int = 1,
     views: int | None = None,
+    overwrite: bool = False,
+    device: Device | None = None,
     progress: Progress = silent,
 ) -> list[Path]:
     """Write the copy's answer to each image as `out/<stem>.png`, or `.tif` for TIFF and what PNG cannot hold.
 
-    A classifier's labels go to one CSV file: `out` if it ends in `.csv`, and otherwise `out/labels.csv`.
+    A classifier's labels go to one CSV file: `out` if it ends in `.csv`, and otherwise `out/labels.csv`. A file that
+    copyrisk did not write is replaced only with `overwrite`, and an input never is.
     """
-    copy, entries, folder = load_copy(run, draw, views), list_images(images), Path(out).expanduser()
-    if isinstance(copy, ClassifierCopy):
-        rows = zip((entry.name for entry in entries), copy.label_entries(entries, progress), strict=True)
-        return [
-            write_csv(folder if folder.suffix.lower() == ".csv" else folder / "labels.csv", ("image", "label"), rows)
-        ]
-    _check_names(entries, folder)
-    files = [list(pages) for _, pages in groupby(entries, lambda entry: entry.stem)]
-    written = []
-    for done, pages in enumerate(files):
-        progress("Applying", done / len(files))
-        written.append(_answer_file(copy, pages, folder))
-    return written
-
-
-def _answer_file(copy: ImageCopy, pages: list[Entry], folder: Path) -> Path:
-    first = pages[0]
-    stem, tiff = folder / first.stem, first.path is not None and file_format(first.path) == "tiff"
-    if len(pages) > 1:
-        return write_image(stem, (copy(page.load(), page.name) for page in pages), len(pages), tiff=tiff)
-    image, scale = first.load(), copy.geometry.scale
-    if image[..., 0].size * scale**2 > STREAM_PIXELS:
-        return write_bands(stem, copy.bands(image, first.name), len(image) * scale, tiff=tiff)
-    return write_image(stem, [copy(image, first.name)], 1, tiff=tiff)
-
-
-def _check_names(entries: list[Entry], folder: Path) -> None:
-    """No answer may replace an input, or another answer."""
-    inputs = {entry.path.resolve() for entry in entries if entry.path}
-    owners: dict[str, Entry] = {}
-    for entry in entries:
-        owner = owners.setdefault(entry.stem.casefold(), entry)
-        if owner.path != entry.path:
-            raise InputError(f"{owner.name} and {entry.name} would be written to the same file: rename one")
-        if any((folder / f"{entry.stem}{suffix}").resolve() in inputs for suffix in (".png", ".tif")):
-            raise InputError(f"the answer to {entry.name} would replace an input: choose another --out")
+    copy, entries, folder = load_copy(run, draw, views, device=device), list_images(images), Path(out).expanduser()
+    destinations, inputs = copy.destinations(entries, folder), {entry.path.resolve() for entry in entries if entry.path}
+    if clash := next((path for path in destinations if path.resolve() in inputs), None):
+        raise InputError(f"writing {clash} would replace an input: choose another --out")
+    check_replaceable(destinations, overwrite)
+    return [written(path) for path in copy.write_answers(entries, folder, progress)]

@@ -1,133 +1,132 @@
-"""The whole story: gather answers, fit copies, score them, record the verdict."""
+"""The whole story, for every kind of model: gather answers, fit copies, score them, record the verdict."""
 
 import os
 import tempfile
-from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Unpack
 
-import torch
-
-from copyrisk.defences.catalogue import chosen, defence_files
-from copyrisk.errors import InputError, explained
+from copyrisk.arguments import public
+from copyrisk.devices import isolated, on_device
+from copyrisk.errors import InputError
 from copyrisk.images.degrade import Degradation
 from copyrisk.images.sources import Source
+from copyrisk.pipeline.attempts import Attempts, try_defences
+from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.command import command_line
-from copyrisk.pipeline.comparison import Measure, compared
-from copyrisk.pipeline.live import Cost, Live
+from copyrisk.pipeline.comparison import compared
+from copyrisk.pipeline.cost import Cost, cost
+from copyrisk.pipeline.fitting import Fitter
+from copyrisk.pipeline.judging import judged
+from copyrisk.pipeline.live import Live
+from copyrisk.pipeline.paired import Paired, test_folders
 from copyrisk.pipeline.reused import Reused
-from copyrisk.pipeline.source import Origin
+from copyrisk.pipeline.source import AnswerSource
 from copyrisk.progress import Progress, silent
 from copyrisk.reports.page import write_report
-from copyrisk.runs.folder import Run
+from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.result import Result
 from copyrisk.runs.store import Store
-from copyrisk.settings import Kind, Options, Settings
+from copyrisk.settings import Device, Options, Settings
 from copyrisk.targets.load import Model
-from copyrisk.tasks.classifier.defended import ClassifierDefences
-from copyrisk.tasks.classifier.evaluation import ClassifierAudit
-from copyrisk.tasks.image.defended import ImageDefences
-from copyrisk.tasks.image.evaluation import ImageAudit
-from copyrisk.tasks.image.pairs import Paired, test_folders
-from copyrisk.tasks.image.student import Student
-from copyrisk.tasks.image.students import check_kind
 
 Folder = str | os.PathLike[str]
+Pair = tuple[Source, Source]
 
 
-@explained()
+@public
 def audit(
     target: Model | None = None,
     images: Source | None = None,
     *,
     test: Source | None = None,
-    pair: tuple[Source, Source] | None = None,
-    test_pair: tuple[Source, Source] | None = None,
-    reuse: Folder | None = None,
+    pair: Pair | None = None,
+    test_pair: Pair | None = None,
+    reuse: RunLike | None = None,
     out: Folder | None = None,
+    fresh: bool = False,
+    device: Device | None = None,
     progress: Progress = silent,
     **options: Unpack[Options],
 ) -> Result:
     """Copy a model from its answers, and say how well that went.
 
-    Give a `target` with `images`, or a before/after `pair`, or an earlier run to `reuse`. The same call on
-    the same `out` resumes it. Without `out`, the run goes to a new temporary folder.
+    Give a `target` with `images`, or a before/after `pair`, or an earlier run to `reuse`. The same call on the same
+    `out` resumes it, and `fresh` sets aside what `out` holds. Without `out`, the run goes to a new temporary folder.
 
     Raises `InputError` for bad input and `TargetError` if the model fails. Neither loses an answer.
     """
-    given = Settings.of(options)
-    origin = _origin(target, images, test, pair, test_pair, reuse, given)
-    with closing(origin):
-        settings = origin.settings
-        student = Student(settings, origin.module)
-        identity = origin.identity | asdict(settings) | student.identity | defence_files(settings.defence)
+    given, earlier = Settings.of(options), None if reuse is None else Run.open(reuse)
+    with on_device(device), _source(target, images, test, pair, test_pair, earlier, given) as source, isolated():
+        candidates = Candidates(source.settings, source.module, source.kind)
+        identity = source.identity.with_options(candidates.options())
         run = Run(Path(tempfile.mkdtemp(prefix="copyrisk-") if out is None else out).expanduser())
-        paths = {"images": images, "test": test, "pair": pair, "test_pair": test_pair, "reuse": reuse}
-        command = command_line(target, paths | {"out": run.path}, given)
-        with run.claimed(origin.name, identity):
+        if earlier and run.path.resolve() == earlier.path.resolve():
+            raise InputError("--reuse needs another --out than the run that it reuses")
+        paths = {"images": images, "test": test, "pair": pair, "test_pair": test_pair}
+        command = command_line(target, paths | {"reuse": earlier and earlier.path, "out": run.path}, given)
+        with run.claimed(source.name, identity, fresh=fresh) as store:
+            source.check_unchanged(run, store)
             if not run.finished:
-                # The caller's random state and gradient mode neither shape the audit nor are changed by it.
-                with closing(Store(run.ledger, write=True)) as store, torch.random.fork_rng():
-                    if not store.fact("gathered"):
-                        origin.gather(store, progress)
-                    with torch.inference_mode(False), torch.enable_grad():
-                        run.finish(_result(run, store, origin, student, command, progress))
+                run.finish(_attack(run, store, source, candidates, command, progress))
             result = run.result()
             if not result.report.exists():
                 write_report(run)
     return result
 
 
-@explained()
+def _attack(
+    run: Run, store: Store, source: AnswerSource, candidates: Candidates, command: str, progress: Progress
+) -> Result:
+    # The first answer shows the kind of model. The test answers are stored where no attack can reach them.
+    task = source.gather(store, candidates, progress)
+    try_defences(task, store)
+
+    # For each draw, the recipe is handed an oracle, a pool and a budget, and returns a copy.
+    fitter, oracles, draws = Fitter(run, store, task, progress), [], []
+    for draw in range(1, source.settings.draws + 1):
+        oracles.append(source.oracle(store, task, draw))
+        draws.append(fitter.copy(draw, oracles[-1]))
+    source.finish(store)
+
+    # The copies and the no-query baselines are scored on the test answers.
+    evaluation = task.evaluation(run, store)
+    verdict = judged(task, evaluation, draws, oracles[0], command, progress)
+    if not task.defences:
+        return verdict.result
+
+    # Each defence is put round the stored answers, and informed attackers try again.
+    return compared(verdict.result, Attempts(fitter, evaluation, oracles, verdict))
+
+
+@public
 def dry_run(
     target: Model,
     images: Source,
     *,
     test: Source | None = None,
     out: Folder | None = None,
+    fresh: bool = False,
     **options: Unpack[Options],
 ) -> Cost:
     """How many queries `audit` would send, scoring included. Sends nothing and writes nothing."""
-    with closing(Live(target, images, test, Settings.of(options))) as live:
-        run, stored = Run(Path(out or "").expanduser()), 0
-        kind: Kind | None = None
-        if out and run.ledger.exists():
-            run.check_same(live.identity | asdict(live.settings))
-            with closing(Store(run.ledger)) as store:
-                stored = store.answered()
-                kind = store.fact("kind") or ("image" if stored else None)
-        return live.cost(stored, kind)
+    with Live(target, images, test, Settings.of(options)) as live, isolated():
+        candidates, run = Candidates(live.settings, live.module, live.kind), Run(Path(out or "").expanduser())
+        if begun := bool(out and not fresh and run.ledger.exists()):
+            run.check_same(live.identity.with_options(candidates.options()))
+        return cost(live, candidates, run if begun else None)
 
 
-def _result(run: Run, store: Store, origin: Origin, student: Student, command: str, progress: Progress) -> Result:
-    settings = origin.settings
-    kind: Kind = store.fact("kind") or "image"
-    defences = chosen(settings.defence, kind)
-    audited: ImageAudit | ClassifierAudit
-    measure: Measure
-    if kind == "classifier":
-        audited = ClassifierAudit(run, store, settings, origin.supply, progress)
-        measure = ClassifierDefences(audited).measure
-    else:
-        check_kind(settings.student, "image")
-        audited = ImageAudit(run, store, settings, student, progress)
-        measure = ImageDefences(audited).measure
-    result = audited.result(origin.name, command)
-    return compared(result, run, defences, measure) if defences else result
-
-
-def _origin(
+def _source(
     target: Model | None,
     images: Source | None,
     test: Source | None,
-    pair: tuple[Source, Source] | None,
-    test_pair: tuple[Source, Source] | None,
-    reuse: Folder | None,
+    pair: Pair | None,
+    test_pair: Pair | None,
+    earlier: Run | None,
     settings: Settings,
-) -> Origin:
+) -> AnswerSource:
     Degradation.parse(settings.degrade)
-    named: Origin | None = None
+    named: AnswerSource | None = None
     if pair is not None:
         if target is not None or images is not None:
             raise InputError("give either a TARGET with --images, or --pair, not both")
@@ -138,8 +137,8 @@ def _origin(
         if images is None:
             raise InputError("give --images: inputs that an attacker could get")
         named = Live(target, images, test, settings)
-    if reuse is not None:
-        return Reused(Run.open(reuse), named, settings)
+    if earlier:
+        return Reused(earlier, named, settings)
     if named is None:
         raise InputError("give a TARGET with --images, or --pair INPUT OUTPUT")
     return named

@@ -2,23 +2,33 @@
 
 import os
 import shlex
+from functools import partial
 from importlib.resources import as_file, files
 
 from copyrisk.api.audit import audit
+from copyrisk.arguments import public
 from copyrisk.progress import Progress, silent
 from copyrisk.reports.page import write_report
-from copyrisk.runs.folder import Run
+from copyrisk.runs.folder import AnotherRun, Run
 from copyrisk.runs.result import Result
 from copyrisk.sample.photos import night_shots
 
 ATTACK = ("astronaut", "immunohistochemistry", "brick", "coins")
-TEST = ("chelsea", "coffee", "rocket", "camera", "gravel")
+# Neither the demo's model nor the pretrained networks were trained on these.
+TEST = ("grace_hopper", "stereo_motorcycle", "retina", "clock", "moon")
 
 
+@public
 def demo(out: str | os.PathLike[str] = "runs/demo", *, progress: Progress = silent) -> Result:
     """Audit the night-photo enhancer that ships with copyrisk, from one query."""
     with as_file(files("copyrisk.sample") / "enhancer.onnx") as model:
-        result = audit(model, night_shots(ATTACK), test=night_shots(TEST), out=out, progress=progress)
+        attempt = partial(audit, model, night_shots(ATTACK), test=night_shots(TEST), out=out, progress=progress)
+        try:
+            result = attempt()
+        except AnotherRun:
+            if Run.open(out).manifest().target != model.name:
+                raise
+            result = attempt(fresh=True)  # It is the demo of another version of copyrisk.
     result.command = shlex.join(["copyrisk", "demo", "--out", os.fspath(out)])
     Run(result.run).finish(result)
     write_report(Run(result.run))

@@ -4,25 +4,25 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from copyrisk.api.audit import audit
-from copyrisk.errors import InputError, explained
+from copyrisk.arguments import public
+from copyrisk.devices import isolated, on_device
+from copyrisk.errors import InputError
 from copyrisk.images.degrade import Degradation
 from copyrisk.images.sources import Source
 from copyrisk.pipeline.command import command_line
+from copyrisk.pipeline.freshness import ask_twice
 from copyrisk.pipeline.live import Live
 from copyrisk.progress import Progress, silent
 from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.ledger import Ledger
-from copyrisk.runs.store import Store
 from copyrisk.runs.verdict import FEWEST_SAMPLES
-from copyrisk.settings import Settings, Size
+from copyrisk.settings import Device, Settings, Size
 from copyrisk.targets.fingerprint import of_files
 from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.load import Model
@@ -34,9 +34,10 @@ from copyrisk.tasks.image.explain.queries import LEAST_SIDE, Queries
 from copyrisk.tasks.image.explain.result import Explanation, Folder
 
 PROBES = 32
+KIND = "image"  # the only one whose answers have a receptive field
 
 
-@explained()
+@public
 def explain(
     target: Model,
     images: Source,
@@ -46,10 +47,12 @@ def explain(
     degrade: str | None = None,
     probes: int = PROBES,
     probe_size: int | None = None,
-    query_size: str | Size | None = None,
+    query_size: str | Size | list[int] | None = None,
     seconds: float | None = None,
     steps: int | None = None,
     seed: int = 0,
+    fresh: bool = False,
+    device: Device | None = None,
     progress: Progress = silent,
 ) -> Explanation:
     """Measure how far an image-to-image model and its copy look, and how much each image would show as a query.
@@ -63,8 +66,8 @@ def explain(
     settings = Settings.of(options)
     _check(settings, probes, probe_size, run)
     images = list(images) if isinstance(images, Iterator) else images  # they are listed again for the copy
-    with closing(Live(target, images, None, settings)) as live, torch.random.fork_rng():
-        if live.target.profile.kind == "classifier":
+    with on_device(device), Live(target, images, None, settings) as live, isolated():
+        if live.kind not in (None, KIND):
             raise not_for_classifiers(live.name)
         given = None if run is None else Run.open(run)
         settings = _agreed(given, live) if given else settings
@@ -73,26 +76,26 @@ def explain(
         words = {"probes": None if probes == PROBES else str(probes), "probe_size": probe_size and str(probe_size)}
         paths = {"images": images, "run": given and given.path, "out": folder.path}
         command = command_line(target, words | paths, settings).replace("audit", "explain", 1)
-        with folder.claimed(live.name, live.identity | asdict(settings) | own):
-            stored = _answers(folder)
+        with folder.claimed(live.name, live.identity.with_options(settings.values() | own), fresh=fresh) as store:
+            stored = store.answered() + folder.audit.answers()
+            live.check_unchanged(folder, store)
             if not folder.record.exists():
                 progress("Reading images", 0)
                 queries = Queries(live.images, settings, live.target.describe())
                 candidates = queries.candidates(folder.samples)
-                with closing(Store(folder.ledger, write=True)) as store:
-                    ledger = Ledger(store, live.target, queries.material.ranges, progress)
-                    if not store.parts():
-                        plan_probes(ledger, *queries.probes(probes, probe_size))
-                    buy_probes(ledger)
-                    copied = given or _own_audit(target, images, len(live.images), folder.audit, options, progress)
-                    progress("Probing the copy", 0)
-                    responses = Responses(store, ImageCopy.load(copied.copy()))
-                    found = Findings(folder, queries, responses, copied.result()).explanation(candidates, command)
+                ledger = Ledger(store, live.target, queries.dataset.ranges, progress)
+                if not store.parts():
+                    plan_probes(ledger, *queries.probes(probes, probe_size))
+                buy_probes(ledger, partial(ask_twice, ledger, counted=True))
+                copied = given or _own_audit(target, images, len(live.images), folder.audit, options, progress)
+                progress("Probing the copy", 0)
+                responses = Responses(store, ImageCopy.load(copied.copy()))
+                found = Findings(folder, queries, responses, copied.result()).explanation(candidates, command)
                 folder.write(folder.record.name, found.model_dump_json(indent=2))
             found = folder.explanation()
             if not found.report.exists():
                 write_explanation(folder)
-            return found.model_copy(update={"sent": _answers(folder) - stored})
+            return found.model_copy(update={"sent": store.answered() + folder.audit.answers() - stored})
 
 
 def _check(settings: Settings, probes: int, probe_size: int | None, run: RunLike | None) -> None:
@@ -108,12 +111,12 @@ def _check(settings: Settings, probes: int, probe_size: int | None, run: RunLike
 def _agreed(run: Run, live: Live) -> Settings:
     """The audit must be of this target. Its degradation carries over if the images are the same too."""
     identity = run.manifest().identity
-    if run.result().kind == "classifier":
+    if run.result().kind != KIND:
         raise not_for_classifiers(f"the target of {run.path}")
-    if identity["target"] not in (None, live.identity["target"]):
+    if identity.target not in (None, live.identity.target):
         raise InputError(f"{run.path} holds the copy of another model than {live.name}")
-    inherited = identity.get("degrade") if identity["images"] == live.identity["images"] else None
-    return replace(live.settings, degrade=live.settings.degrade or inherited)
+    inherited = identity.options.get("degrade") if identity.images == live.identity.images else None
+    return replace(live.settings, degrade=live.settings.degrade or (str(inherited) if inherited else None))
 
 
 def _own_audit(target: Model, images: Source, count: int, run: Run, options: Any, progress: Progress) -> Run:
@@ -124,11 +127,3 @@ def _own_audit(target: Model, images: Source, count: int, run: Run, options: Any
         target, images, out=run.path, test_count=min(FEWEST_SAMPLES, count // 2) or None, progress=progress, **options
     )
     return run
-
-
-def _answers(folder: Folder) -> int:
-    count = 0
-    for ledger in filter(Path.exists, (folder.ledger, folder.audit.ledger)):
-        with closing(Store(ledger, write=True)) as store:
-            count += store.answered()
-    return count

@@ -1,24 +1,26 @@
 """What can be asked for by name."""
 
+from copyrisk.arguments import public
 from copyrisk.errors import InputError
+from copyrisk.registry import KINDS
+from copyrisk.studies import descriptions as studies
 
 
+@public
 def available(what: str) -> dict[str, str]:
-    """Names and descriptions of `students`, `degradations` or `studies`."""
+    """Names and descriptions of `students`, `defences`, `degradations` or `studies`."""
     if what == "students":
-        from copyrisk.tasks.image.students import DESCRIPTIONS, FOR_CLASSIFIERS
-
-        return DESCRIPTIONS | FOR_CLASSIFIERS
+        return {name: student.description for kind in KINDS.values() for name, student in kind.students.items()}
     if what == "defences":
-        from copyrisk.defences.catalogue import descriptions as defences
+        from copyrisk.defences.specs import descriptions
+        from copyrisk.tasks.base import task_type
 
-        return defences()
+        listed = ((name, descriptions(task_type(kind).catalogue)) for name, kind in KINDS.items())
+        return {spec: f"{name}s: {text}" for name, specs in listed for spec, text in specs.items()}
     if what == "degradations":
-        from copyrisk.images.degrade import DESCRIPTIONS as DEGRADATIONS
+        from copyrisk.images.degrade import DESCRIPTIONS
 
-        return DEGRADATIONS
+        return DESCRIPTIONS
     if what == "studies":
-        from copyrisk.papers.studies import descriptions
-
-        return descriptions()
-    raise InputError(f"there is no list of {what!r}: choose students, degradations or studies")
+        return studies()
+    raise InputError(f"there is no list of {what!r}: choose students, defences, degradations or studies")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from copyrisk.errors import InputError, explained
+from copyrisk.arguments import public
+from copyrisk.errors import InputError
 from copyrisk.images.figures import crop_panel, is_pdf, pdf_images
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.read import read_pages
@@ -19,7 +20,7 @@ class Panel:
     path: Path | None = None
 
 
-@explained()
+@public
 def panels(
     file: str | os.PathLike[str],
     *,

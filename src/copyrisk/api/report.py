@@ -2,51 +2,58 @@
 
 import json
 import os
-from contextlib import closing
+from collections.abc import Iterator
 from pathlib import Path
 
-from copyrisk.errors import explained
+from copyrisk.arguments import public
 from copyrisk.images.write import write_image
+from copyrisk.outputs import check_replaceable, written
 from copyrisk.reports.page import write_report
 from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.result import Result
-from copyrisk.runs.store import Store
+from copyrisk.runs.store import Exchange, Store
 from copyrisk.runs.tables import write_csv
 from copyrisk.targets.base import Prediction
 
 
-@explained()
+@public
 def load(run: RunLike) -> Result:
     """The result of a finished run."""
     return Run.open(run).result()
 
 
-@explained()
+@public
 def report(run: RunLike) -> Path:
     """Build `report.html` again from what the run has stored."""
     return write_report(Run.open(run))
 
 
-@explained()
-def answers(run: RunLike, out: str | os.PathLike[str]) -> int:
+@public
+def answers(run: RunLike, out: str | os.PathLike[str], *, overwrite: bool = False) -> int:
     """Write each stored query and answer as `out/<part>/{input,output}/<number>.png`. Returns how many.
 
-    A classifier's answers go to `out/<part>/answers.csv`, as they came.
+    Labels and scores go to `out/<part>/answers.csv`, as they came. A file that copyrisk did not write is replaced only
+    with `overwrite`.
     """
-    count = 0
-    with closing(Store(Run.open(run).ledger)) as store:
-        for part in store.parts():
-            rows = []
-            for number, exchange in enumerate(store.exchanges(part), 1):
-                sides = {"input": exchange.query.pixels, "output": exchange.reply.answer}
-                for side, pixels in (sides | {"truth": exchange.query.truth}).items():
-                    if pixels is not None and not isinstance(pixels, Prediction):
-                        write_image(Path(out).expanduser() / part / side / f"{number:05}", [pixels], 1, tiff=False)
-                if isinstance(answer := exchange.reply.answer, Prediction):
-                    scores = None if answer.scores is None else answer.scores.tolist()
-                    listed = (json.dumps(each, ensure_ascii=False) if each else "" for each in (answer.labels, scores))
-                    rows.append((f"input/{number:05}.png", exchange.query.name, *listed))
-                count += 1
-            if rows:
-                write_csv(Path(out).expanduser() / part / "answers.csv", ("image", "name", "labels", "scores"), rows)
-    return count
+    with Store(Run.open(run).ledger) as store:
+        folders = {part: Path(out).expanduser() / part for part in store.parts()}
+        for folder in folders.values():
+            check_replaceable([folder / "answers.csv", *folder.glob(f"*/{'[0-9]' * 5}.*")], overwrite)
+        for part, folder in folders.items():
+            _write_part(store.exchanges(part), folder)
+        return store.answered()
+
+
+def _write_part(exchanges: Iterator[Exchange], folder: Path) -> None:
+    rows = []
+    for number, exchange in enumerate(exchanges, 1):
+        query, answer = exchange.query, exchange.reply.answer
+        for side, pixels in {"input": query.pixels, "output": answer, "truth": query.truth}.items():
+            if pixels is not None and not isinstance(pixels, Prediction):
+                written(write_image(folder / side / f"{number:05}", [pixels], 1, tiff=False))
+        if isinstance(answer, Prediction):
+            scores = None if answer.scores is None else answer.scores.tolist()
+            listed = (json.dumps(each, ensure_ascii=False) if each else "" for each in (answer.labels, scores))
+            rows.append((f"input/{number:05}.png", query.name, *listed))
+    if rows:
+        written(write_csv(folder / "answers.csv", ("image", "name", "labels", "scores"), rows))

@@ -1,101 +1,142 @@
-"""What every training loop shares: its budget, its checkpoint and its snapshots."""
+"""What an attack may spend, and the training loop that keeps to it."""
 
 import importlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from copyrisk.atomic import replacing
-from copyrisk.progress import Progress
+from copyrisk.errors import InputError
+from copyrisk.progress import FITTING, Progress, silent
 
 # torch's optimisers import this on first use. That is start-up, and no part of the first fit.
 importlib.import_module("torch._dynamo")
 
 CHECKPOINT_SECONDS = 4.0
 
+T = TypeVar("T")
+
+
+class State:
+    """A base for a recipe's own tensors and numbers, so that they can be checkpointed like a network's."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        vars(self).update(saved)
+
+
+@dataclass
+class Milestones(State):
+    """Fractions of the budget at which something is due."""
+
+    fractions: Sequence[float]
+    passed: int = 0
+
+    def reached(self, done: float) -> bool:
+        """Whether `done` has passed any since the last call."""
+        before, self.passed = self.passed, max(self.passed, sum(done >= mark for mark in self.fractions))
+        return self.passed > before
+
 
 @dataclass(frozen=True)
+class FirstFit:
+    """The undefended fit that a fit against a defence repeats."""
+
+    folder: Path
+    steps: int
+    rows: Sequence[int]  # which of its answered queries the repeat has, counted from 0
+
+
+@dataclass
 class Budget:
-    """One of the two is set."""
+    """The limits of one fit. At most one of `seconds` and `steps` is set, and the clock starts when this is made."""
 
-    seconds: float | None = None
-    steps: int | None = None
+    queries: int
+    seconds: float | None
+    steps: int | None
+    seed: int
+    folder: Path  # for checkpoints and whatever else a resumed fit needs
+    progress: Progress = silent
+    stage: str = FITTING
+    first_fit: FirstFit | None = None
+    step: int = 0  # how many have been taken
+    reserve: float = 0  # the seconds that the recipe needs after its last step
+    _start: float = field(default_factory=time.perf_counter, repr=False)
 
-
-class Fitting:
-    """One fit. Its clock starts when it is made, and runs on from the checkpoint in `folder` if there is one.
-
-    `memo` is for a recipe's own tensors and numbers, and is checkpointed too. `reserve` is the time that
-    the recipe needs after its last step.
-    """
-
-    def __init__(self, budget: Budget, folder: Path, seed: int, progress: Progress, stage: str) -> None:
-        self.budget, self.folder, self.seed = budget, folder, seed
-        self.step, self.reserve = 0, 0.0
-        self.memo: dict[str, Any] = {}
-        self._progress, self._stage = progress, stage
-        self._start = time.perf_counter()
-        folder.mkdir(parents=True, exist_ok=True)
+    def __post_init__(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     @property
-    def seconds(self) -> float:
+    def elapsed(self) -> float:
         return time.perf_counter() - self._start
+
+    @property
+    def shared(self) -> Path:
+        """The folder for what does not depend on the answers, which fits against defences take from the first."""
+        return self.first_fit.folder if self.first_fit else self.folder
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """The clock stands still inside, as while the target is being waited for."""
-        seconds = self.seconds
+        elapsed = self.elapsed
         try:
             yield
         finally:
-            self._start = time.perf_counter() - seconds
+            self._start = time.perf_counter() - elapsed
 
-    def steps(self, stateful: Mapping[str, Any]) -> Iterator[float]:
+    def plan(self, kind: type[T], make: Callable[[], T]) -> T:
+        """A plan is made once and stored. It may rest on the machine, and the fit may be resumed on another."""
+        path, adapter = self.shared / "plan.json", TypeAdapter(kind)
+        if not path.exists():
+            with replacing(path) as partial:
+                partial.write_bytes(adapter.dump_json(make()))
+        return adapter.validate_json(path.read_bytes())
+
+    def loop(self, stateful: Mapping[str, Any] | None = None) -> Iterator[float]:
         """Yield the fraction of the budget that is spent, once for each step, until none is left.
 
-        `stateful` names all that has a `state_dict`. The random generator is seeded anew for each step, so
-        a resumed fit is the same as one never interrupted.
+        `stateful` names all that has a `state_dict`. It is checkpointed, and the random generator is seeded anew for
+        each step, so that a resumed fit is the same as one that was never interrupted.
         """
         checkpoint = self.folder / "checkpoint.pt"
-        if checkpoint.exists():
+        if stateful and checkpoint.exists():
             saved = _load(checkpoint)
             for name, part in stateful.items():
-                part.load_state_dict(saved["parts"][name])
-            self.step, self.memo, self._start = (
-                saved["step"],
-                saved["memo"],
-                time.perf_counter() - saved["seconds"],
-            )
-        due, pace = self.seconds + CHECKPOINT_SECONDS, 0.0
+                _restore(part, saved["parts"][name])
+            self.step, self._start = saved["step"], time.perf_counter() - saved["seconds"]
+        due, pace = self.elapsed + CHECKPOINT_SECONDS, 0.0
         while (done := self._spent(pace)) < 1:
-            self._progress(self._stage, done)
-            began = self.seconds
+            self.progress(self.stage, done)
+            began = self.elapsed
             seed_all(self.seed * 2**24 + self.step * 7919)
             yield done
             self.step += 1
-            now = self.seconds
+            now = self.elapsed
             pace = 0.8 * pace + 0.2 * (now - began) if pace else now - began
-            if now > due:
+            if stateful and now > due:
                 parts = {name: part.state_dict() for name, part in stateful.items()}
-                _save({"parts": parts, "step": self.step, "memo": self.memo, "seconds": now}, checkpoint)
-                due = self.seconds + max(CHECKPOINT_SECONDS, 100 * (self.seconds - now))
+                _save({"parts": parts, "step": self.step, "seconds": now}, checkpoint)
+                due = self.elapsed + max(CHECKPOINT_SECONDS, 100 * (self.elapsed - now))
 
     def snapshot(self, weights: Mapping[str, Tensor]) -> None:
         """Keep the model as it is now, to be scored after the fit for the curve of fidelity against time."""
-        _save({"seconds": self.seconds, "weights": weights}, self.folder / f"step-{self.step:09}.pt")
+        _save({"seconds": self.elapsed, "weights": weights}, self.folder / f"step-{self.step:09}.pt")
 
     def _spent(self, pace: float) -> float:
-        if self.budget.steps:
-            return self.step / self.budget.steps
-        assert self.budget.seconds
-        return self.seconds / max(self.budget.seconds - self.reserve - 1.5 * pace, 1e-9)
+        if self.steps:
+            return self.step / self.steps
+        assert self.seconds
+        return self.elapsed / max(self.seconds - self.reserve - 1.5 * pace, 1e-9)
 
 
 def snapshots(folder: Path) -> list[tuple[float, dict[str, Tensor]]]:
@@ -103,18 +144,13 @@ def snapshots(folder: Path) -> list[tuple[float, dict[str, Tensor]]]:
     return sorted(((one["seconds"], one["weights"]) for one in saved), key=lambda one: one[0])
 
 
-def passes(marks: Sequence[float], done: float, memo: dict[str, Any]) -> bool:
-    """True once for each of `marks` that the fraction `done` has reached since the last call."""
-    reached, before = sum(done >= mark for mark in marks), memo.get("marks", 0)
-    memo["marks"] = max(reached, before)
-    return bool(reached > before)
-
-
 def seed_all(seed: int) -> None:
     # torch.manual_seed also records a stack trace for CUDA's lazy start, which is slow in a loop.
     torch.default_generator.manual_seed(seed + (seed >> 32))
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
+    elif torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
 
 
 def scale_rates(optimisers: Sequence[torch.optim.Optimizer], factor: float | Tensor) -> None:
@@ -124,12 +160,22 @@ def scale_rates(optimisers: Sequence[torch.optim.Optimizer], factor: float | Ten
             group["lr"] = optimiser.defaults["lr"] * factor
 
 
+def _restore(part: Any, saved: dict[str, Any]) -> None:
+    if isinstance(part, torch.optim.Optimizer):  # Its settings suit the present device, so only its state is taken.
+        saved = saved | {"param_groups": part.state_dict()["param_groups"]}
+    part.load_state_dict(saved)
+
+
 def _save(state: dict[str, Any], path: Path) -> None:
-    buffer = BytesIO()  # so that a full disk is an OSError, and not an error of torch's own
+    buffer = BytesIO()  # This makes a full disk an OSError, and not an error of torch's own.
     torch.save(state, buffer)
     with replacing(path) as partial:
         partial.write_bytes(buffer.getbuffer())
 
 
 def _load(path: Path) -> Any:
-    return torch.load(path, map_location="cpu", weights_only=True)
+    data = BytesIO(path.read_bytes())
+    try:
+        return torch.load(data, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises many types on a damaged file.
+        raise InputError(f"{path} is damaged: delete it and repeat the command") from error

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 WARM_STEPS = 3  # after which cuDNN has chosen its kernels and the optimisers have their state
+TOLERANCE = 0.1
 
 
 class Replayed:
@@ -31,3 +32,16 @@ class Replayed:
         for recorded, tensor in zip(self._inputs, inputs, strict=True):
             recorded.copy_(tensor)
         self._graph.replay()
+
+
+def agree(plain: Callable[[], Tensor], replayed: Callable[[], Tensor]) -> bool:
+    """Whether two short fits, each of which returns its change to the weights, end alike.
+
+    A graph that cannot be recorded counts as one that disagrees. Kernels are chosen by timing, so sums may differ a
+    little. A graph that ignored its inputs or its learning rate would differ by as much as the change itself.
+    """
+    expected = plain()
+    try:
+        return bool((replayed() - expected).norm() < TOLERANCE * expected.norm())
+    except RuntimeError:
+        return False

@@ -1,9 +1,11 @@
 """The application that each command registers with."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+
+from copyrisk.settings import Device
 
 app = typer.Typer(
     help="Find out how well a vision model can be copied from its answers. For models that you own or may test.",
@@ -16,3 +18,8 @@ app = typer.Typer(
 
 def about(text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, show_default=False)
+
+
+Fresh = Annotated[bool, Option("--fresh", help="Start anew. What --out holds is set aside, and nothing is deleted.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Also replace files that copyrisk did not write.")]
+DeviceName = Annotated[Device | None, about("Where networks run. Default: cuda if there is one, else cpu.")]

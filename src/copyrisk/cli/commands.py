@@ -11,11 +11,11 @@ import typer
 from typer import Argument, Option
 
 import copyrisk
-from copyrisk.cli.app import about, app
+from copyrisk.cli.app import DeviceName, Fresh, Overwrite, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.output import progress_display, say, show_result
 from copyrisk.errors import InputError
-from copyrisk.settings import Answers, Options, Recipe, Verdict
+from copyrisk.settings import Answers, Options, Verdict
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of an audit.")]
 Views = Annotated[int | None, about("Average at most this many flipped views. 1 is the fastest.", "N")]
@@ -40,23 +40,26 @@ def audit(
     test: Annotated[Path | None, about("Test images. Without it, some are held out.", "PATH")] = None,
     pair: Annotated[tuple[Path, Path] | None, about("Before and after: files or folders.", "IN OUT")] = None,
     test_pair: Annotated[tuple[Path, Path] | None, about("The pairs to score on.", "IN OUT")] = None,
-    align: Annotated[bool, Option(help="Correct a small shift or size mismatch in a lone pair.")] = True,
+    align: Annotated[bool | None, about("Correct a small shift or size mismatch in a lone pair. Default: on.")] = None,
     reuse: Annotated[Path | None, about("Fit to an earlier run's answers, and send nothing.", "RUN")] = None,
-    degrade: Annotated[str | None, about("Images are clean: spoil them, as in noise:25.", "SPEC")] = None,
-    queries: Annotated[int | None, about("Queries for one copy. Default: 1; classifiers 2000.", "N")] = None,
+    fresh: Fresh = False,
+    kind: Annotated[str | None, about("image or classifier. Default: what the first answer shows.", "KIND")] = None,
+    degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
+    queries: Annotated[int | None, about("Queries for one copy. Default: 1, all pairs, or 2000 labels.", "N")] = None,
     query_size: Annotated[str | None, about("Before degradation. Default: up to 512x512.", "HxW")] = None,
     test_size: Annotated[str | None, about("Score on the centre of each test image.", "HxW")] = None,
     test_count: Annotated[int | None, about("Test images. Default: all of --test, or some.", "N")] = None,
-    answers: Annotated[Answers, Option(help="What the attack sees of a classifier's answer.")] = "scores",
+    answers: Annotated[Answers | None, about("What the attack sees of a classifier. Default: scores.")] = None,
     defence: Annotated[
-        list[str] | None, about("One to weigh, or all. See `list defences`. Repeatable.", "SPEC")
+        list[str] | None, about("One from `list defences`, all, or FILE.py:NAME. Repeatable.", "SPEC")
     ] = None,
-    recipe: Annotated[Recipe, Option(help="The tuned attack, or the paper's.")] = "fast",
+    recipe: Annotated[str | None, about("The attack: fast (the default), paper or FILE.py:NAME.", "RECIPE")] = None,
     student: Annotated[str | None, about("See `copyrisk list students`.", "NAME")] = None,
     seconds: Annotated[float | None, about("Time to fit one copy. Default: 20 for fast.", "S")] = None,
     steps: Annotated[int | None, about("Steps instead of seconds: repeats exactly.", "N")] = None,
-    draws: Annotated[int, Option(metavar="K", help="Copies to make, each from its own queries.")] = 1,
-    seed: Annotated[int, Option(metavar="N", help="Seeds every random choice.")] = 0,
+    draws: Annotated[int | None, about("Copies to make, each from its own queries. Default: 1.", "K")] = None,
+    seed: Annotated[int | None, about("Seeds every random choice. Default: 0.", "N")] = None,
+    device: DeviceName = None,
     threshold: Annotated[float | None, about("Fidelity that counts as copied. Default: 34.15 or 0.85.", "X")] = None,
     fail_on: Annotated[Verdict | None, about("Exit with 1 at this verdict or a more severe one.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print result.json instead of a summary.")] = False,
@@ -69,15 +72,15 @@ def audit(
     if dry_run:
         if not (model and images) or reuse:
             raise InputError("--dry-run needs a TARGET and --images; --pair and --reuse never send anything")
-        _show_cost(copyrisk.dry_run(model, images, test=test, out=out, **options), as_json)
+        _show_cost(copyrisk.dry_run(model, images, test=test, out=out, fresh=fresh, **options), as_json)
         return
     if out is None:
         raise InputError("give --out RUN: the folder for the answers, the copy and the report")
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), progress_display() as progress:
         result = copyrisk.audit(
-            model, images, test=test, pair=pair, test_pair=test_pair, reuse=reuse, out=out, progress=progress,
-            **options,
+            model, images, test=test, pair=pair, test_pair=test_pair, reuse=reuse, out=out, fresh=fresh, device=device,
+            progress=progress, **options,
         )  # fmt: skip
     if as_json:
         say(json.dumps(result.model_dump(mode="json"), indent=2))
@@ -92,11 +95,12 @@ def _show_cost(cost: Any, as_json: bool) -> None:
         say(json.dumps(asdict(cost) | {"to_send": cost.to_send}, indent=2))
         return
     stored = f", less {cost.stored} already stored" if cost.stored else ""
+    stored += ", and one of those again to check the model" * cost.checks
     parts = f"{cost.queries} for the attack and {cost.evaluation_queries} for scoring{stored}"
     say(f"Would send {cost.to_send} queries: {parts}. Nothing was sent.")
-    if other := cost.as_classifier:
+    for kind, other in cost.otherwise.items():
         parts = f"{other.queries} for the attack and {other.evaluation_queries} for scoring"
-        say(f"If the first answer shows a classifier, up to {other.to_send} instead: {parts}.")
+        say(f"If the first answer shows the kind {kind}, up to {other.to_send} instead: {parts}.")
 
 
 @app.command()
@@ -106,19 +110,27 @@ def apply(
     out: Annotated[Path, Option(metavar="DEST", help="The folder to write to, or a classifier's CSV file.")],
     draw: DrawNumber = 1,
     views: Views = None,
+    overwrite: Overwrite = False,
+    device: DeviceName = None,
 ) -> None:
     """Run an audit's copy on images of any size."""
     with progress_display() as progress:
-        written = copyrisk.apply(run, path, out, draw=draw, views=views, progress=progress)
+        written = copyrisk.apply(
+            run, path, out, draw=draw, views=views, overwrite=overwrite, device=device, progress=progress
+        )
     say(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} images to {out}")
 
 
 @app.command()
 def export(
-    run: RunFolder, file: Annotated[Path, Argument(metavar="FILE.onnx")], draw: DrawNumber = 1, views: Views = None
+    run: RunFolder,
+    file: Annotated[Path, Argument(metavar="FILE.onnx")],
+    draw: DrawNumber = 1,
+    views: Views = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write an audit's copy as ONNX: with free sizes, unless it is a classifier."""
-    exported = copyrisk.export(run, file, draw=draw, views=views)
+    exported = copyrisk.export(run, file, draw=draw, views=views, overwrite=overwrite)
     say(f"Wrote {exported.path}. Its output is within {exported.difference:.1g} of the copy's.")
 
 
@@ -129,9 +141,13 @@ def report(run: RunFolder) -> None:
 
 
 @app.command("answers")
-def write_answers(run: RunFolder, out: Annotated[Path, Option(metavar="DEST", help="The folder to write to.")]) -> None:
+def write_answers(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="DEST", help="The folder to write to.")],
+    overwrite: Overwrite = False,
+) -> None:
     """Write an audit's stored queries and answers as image files."""
-    say(f"Wrote {copyrisk.answers(run, out)} queries with their answers to {out}")
+    say(f"Wrote {copyrisk.answers(run, out, overwrite=overwrite)} queries with their answers to {out}")
 
 
 @app.command()

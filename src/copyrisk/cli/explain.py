@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import copyrisk
-from copyrisk.cli.app import about, app
+from copyrisk.cli.app import DeviceName, Fresh, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.output import progress_display, say
 
@@ -22,13 +22,15 @@ def explain(
     images: Annotated[Path, Option(metavar="PATH", help="Inputs that an attacker could get.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write to. The same command resumes it.")],
     run: Annotated[Path | None, Option("--run", metavar="RUN", help="Take this audit's copy, and make none.")] = None,
-    degrade: Annotated[str | None, about("Images are clean: spoil them, as in noise:25.", "SPEC")] = None,
+    degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
     probes: Annotated[int, Option(metavar="N", help="Queries with one pixel changed.")] = 32,
     probe_size: Annotated[int | None, about("A probe's side, as sent. Default: up to 128.", "N")] = None,
     query_size: Annotated[str | None, about("Before degradation. Default: up to 512x512.", "HxW")] = None,
     seconds: Annotated[float | None, about("Time to fit the copy. Default: 20.", "S")] = None,
     steps: Annotated[int | None, about("Steps instead of seconds: repeats exactly.", "N")] = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds every random choice.")] = 0,
+    fresh: Fresh = False,
+    device: DeviceName = None,
     as_json: Annotated[bool, Option("--json", help="Print explain.json instead of a summary.")] = False,
     **url: Any,
 ) -> None:
@@ -39,7 +41,8 @@ def explain(
     with redirect_stdout(sys.stderr), progress_display() as progress:
         found = copyrisk.explain(
             with_endpoint(target, url) or target, images, out=out, run=run, degrade=degrade, probes=probes,
-            probe_size=probe_size, query_size=query_size, seconds=seconds, steps=steps, seed=seed, progress=progress,
+            probe_size=probe_size, query_size=query_size, seconds=seconds, steps=steps, seed=seed, fresh=fresh,
+            device=device, progress=progress,
         )  # fmt: skip
     if as_json:
         say(json.dumps(found.model_dump(mode="json"), indent=2))

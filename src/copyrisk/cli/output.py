@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from copyrisk.progress import Progress
+from copyrisk.progress import FittingStage, Progress, ScoringStage
 
 if TYPE_CHECKING:
     from copyrisk.runs.result import Result
@@ -26,7 +26,7 @@ def progress_display() -> Iterator[Progress]:
         seen = set()
 
         def line(stage: str, done: float) -> None:
-            if stage not in seen and stage.startswith(("Fitting", "Scoring")):
+            if stage not in seen and isinstance(stage, FittingStage | ScoringStage):
                 seen.add(stage)
                 say(f"{stage}...", error=True)
 
@@ -48,15 +48,16 @@ def progress_display() -> Iterator[Progress]:
 def show_result(result: "Result") -> None:
     import textwrap
 
-    from copyrisk.reports.figures import key_figures
+    from copyrisk.reports.page import page_of
 
+    page = page_of(result)
     say(f"Verdict: {result.verdict}\n{textwrap.fill(result.summary, 100)}\n")
-    for figure in key_figures(result):
+    for figure in page.key_figures():
         say(f"  {figure.name:<18}{figure.value}  ({figure.remark})")
     if result.recommendation:
         say(f"\n  {'Defence':<24}{'Honest users':>14}{'Naive copy':>14}{'Informed copy':>15}")
         for one in result.defences:
-            served, naive, adaptive = map(result.show, (one.served, one.naive, one.adaptive))
+            served, naive, adaptive = map(page.unit.show, (one.served, one.naive, one.adaptive))
             say(f"  {one.name:<24}{served:>14}{naive:>14}{adaptive:>15}")
         say(f"\n{textwrap.fill(result.recommendation, 100)}\n")
     for warning in result.warnings:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import copyrisk
-from copyrisk.cli.app import about, app
+from copyrisk.cli.app import DeviceName, Fresh, about, app
 from copyrisk.cli.output import progress_display, say
 
 if TYPE_CHECKING:
@@ -25,11 +25,22 @@ def sweep(
     steps: Annotated[int | None, about("Steps for every fit, in place of the file's budget.", "N")] = None,
     ray: Annotated[str | None, about("Run on this Ray cluster.", "ADDRESS")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and what is missing.")] = False,
+    fresh: Fresh = False,
+    device: DeviceName = None,
 ) -> None:
     """Run a grid of audits, and write one table."""
     with redirect_stdout(sys.stderr), progress_display() as progress:
         table = copyrisk.sweep(
-            file, out, data=data, small=small, steps=steps, ray=ray, dry_run=dry_run, progress=progress
+            file,
+            out,
+            data=data,
+            small=small,
+            steps=steps,
+            ray=ray,
+            dry_run=dry_run,
+            fresh=fresh,
+            device=device,
+            progress=progress,
         )
     _show(table)
     say(f"\n{table}. " + ("Nothing was run." if dry_run else f"Table: {table.html} and {table.csv}"))

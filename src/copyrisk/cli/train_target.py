@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import copyrisk
-from copyrisk.cli.app import about, app
+from copyrisk.cli.app import DeviceName, Overwrite, about, app
 from copyrisk.cli.output import progress_display, say
 
 
@@ -22,6 +22,8 @@ def train_target(
     width: Annotated[int | None, about("Staining: channels of the first layer. Default: 64.", "W")] = None,
     rate: Annotated[float | None, about("Adam's first. Default: 1e-3; large 1e-5; staining 0.016/W.", "X")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1)] = 0,
+    overwrite: Overwrite = False,
+    device: DeviceName = None,
 ) -> None:
     """Train a model like one of the papers' targets, to audit it afterwards."""
     with progress_display() as progress:
@@ -36,6 +38,8 @@ def train_target(
             width=width,
             rate=rate,
             seed=seed,
+            overwrite=overwrite,
+            device=device,
             progress=progress,
         )
     say(f"Wrote {out}")

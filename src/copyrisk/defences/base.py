@@ -1,44 +1,38 @@
-"""What a defence is. Its fields are its settings, and the first line of its docstring is what `list` shows."""
+"""What a defence is, and who attacks one."""
 
-import os
-import secrets
 from abc import abstractmethod
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-from numpy.random import Generator
 from pydantic import BaseModel
+from torch import Tensor
 
-from copyrisk.images.pixels import Pixels
-
-KEY_VARIABLE = "COPYRISK_KEY"
-
-
-def secret_key(given: str | bytes | None = None) -> bytes:
-    """The given key, or the environment's, or one that lives only as long as its holder."""
-    return os.fsencode(given or os.environ.get(KEY_VARIABLE) or secrets.token_bytes(32))
-
-
-@dataclass(frozen=True)
-class Chance:
-    """What even an informed attacker does not know."""
-
-    key: bytes = field(default_factory=secret_key, repr=False)
-    rng: Generator = field(default_factory=np.random.default_rng)
+# From a float N×C×H×W batch in [0, 1] and the model's answers to it, to the answers that are served.
+DefenceFunction = Callable[[Tensor, Tensor], Tensor]
 
 
 class Defence(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    varies: ClassVar[bool] = False  # whether asking again can average it away
+    """A built-in defence. Its fields are its settings, and the first line of its docstring is what `list` shows.
 
+    Like a user's function, it draws any random numbers from PyTorch's global generator.
+    """
 
-class ImageDefence(Defence, frozen=True):
     @abstractmethod
-    def __call__(self, query: Pixels, answer: Pixels, chance: Chance) -> Pixels:
-        """Both are float32 H×W×C where white is 1. Returns a new image of the answer's shape."""
+    def __call__(self, image: Tensor, answer: Tensor) -> Tensor: ...
+
+    def files(self) -> list[Path]:
+        """Those that its settings name, whose contents are part of a run's identity."""
+        return []
 
 
-class ScoreDefence(Defence, frozen=True):
-    @abstractmethod
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
-        """From N×classes probabilities to the ones that are served."""
+@dataclass(frozen=True)
+class Attacker:
+    """One way to fit a copy to defended answers."""
+
+    description: str  # It completes the words "an attacker who", and steers nothing.
+    repeats: int = 1  # It asks so many times fewer queries, each so many times, and averages the answers.
+    undo: Callable[[Tensor], Tensor] | None = None  # what it makes of the served answers before the fit
+    knowledge: Any = None  # what it tells the recipe
+    hedges: bool = False  # whether a blend of its copy with the baseline is tried too

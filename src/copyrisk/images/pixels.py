@@ -5,7 +5,7 @@ float32 in [0, 1]. A `Range` says which stored values 0 and 1 stand for.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -125,6 +125,9 @@ def _fences(low: float, high: float) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+UNIT = Ranges({"float32": Range("float32", 0, 1)})  # for float images that are already in [0, 1]
+
+
 def with_channels(image: Pixels, channels: int, name: str) -> Pixels:
     """Grey as colour, or colour as grey. Any other change would be a guess."""
     found = image.shape[2]
@@ -160,3 +163,9 @@ def size_text(image: Pixels) -> str:
 def digest(image: Pixels) -> str:
     """Equal for equal pixels, whichever file they came from."""
     return hashlib.sha256(f"{image.shape}{image.dtype}".encode() + image.tobytes()).hexdigest()
+
+
+def within(size: Sequence[int], side: int) -> tuple[int, int]:
+    """The size, shrunk if need be so that its longer side is at most `side`."""
+    factor = min(side / max(size), 1)
+    return max(round(size[0] * factor), 1), max(round(size[1] * factor), 1)

@@ -40,7 +40,11 @@ def export_onnx(model: nn.Module, example: Tensor, path: Path, *, free_size: boo
 class OnnxModule(nn.Module):
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.path, self._session = path, onnx_session(path)
+        self.path = path
+        try:
+            self._session = onnx_session(path)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise InputError(f"cannot run the graph {path}: {brief(error)}") from error
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self._session.run(None, {"input": x.cpu().contiguous().numpy()})[0])
+        return torch.from_numpy(self._session.run(None, {"input": x.cpu().contiguous().numpy()})[0]).to(x.device)

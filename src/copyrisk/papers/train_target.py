@@ -8,17 +8,20 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from copyrisk.arguments import public
 from copyrisk.atomic import replacing
-from copyrisk.devices import current_device
-from copyrisk.errors import InputError, explained
-from copyrisk.images.pixels import Ranges
+from copyrisk.devices import current_device, isolated, on_device
+from copyrisk.errors import InputError
+from copyrisk.images.pixels import Ranges, within
 from copyrisk.images.sources import Source, list_images
-from copyrisk.images.uniform import LazyImages, Uniform, within
 from copyrisk.networks.onnx_graph import export_onnx
+from copyrisk.outputs import check_replaceable, written
 from copyrisk.papers.single_query.train_stain import train_stain
 from copyrisk.papers.uncertainty.names import BACKBONES
 from copyrisk.papers.uncertainty.surrogate import Member
-from copyrisk.progress import Progress, silent
+from copyrisk.progress import FITTING, Progress, silent
+from copyrisk.settings import Device
+from copyrisk.tasks.classifier.inputs import LazyImages, Preprocessing
 from copyrisk.tasks.image.copy import write_graph
 
 # The paper gives only the sizes, 196,352 and 2,040,352 parameters. These widths come within 2 % of them.
@@ -39,7 +42,7 @@ def plain_network(size: str, channels: int, classes: int) -> nn.Sequential:
     return layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)])
 
 
-@explained()
+@public
 def train_target(
     kind: str,
     images: Source | None = None,
@@ -52,6 +55,8 @@ def train_target(
     width: int | None = None,
     rate: float | None = None,
     seed: int = 0,
+    overwrite: bool = False,
+    device: Device | None = None,
     progress: Progress = silent,
 ) -> list[str]:
     """Train a target, and write it to `out` as ONNX. Returns the labels of its outputs, if it has any.
@@ -70,15 +75,21 @@ def train_target(
             raise InputError(f"--{name} must be a positive number, not {number}")
     if out is None or (path := Path(out).expanduser()).suffix.lower() != ".onnx":
         raise InputError(f"the file to write must end in .onnx, unlike {out}")
+    if seed not in range(2**32):
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
+    check_replaceable([path], overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with torch.random.fork_rng(), torch.inference_mode(False), torch.enable_grad():
+    labels: list[str] = []
+    with on_device(device), isolated():
         torch.manual_seed(seed)
         if images is not None:
-            return _train_classifier(kind, images, path, epochs or EPOCHS, rate, backbone, progress)
-        if pair is None:
+            labels = _train_classifier(kind, images, path, epochs or EPOCHS, rate, backbone, progress)
+        elif pair is not None:
+            write_graph(*train_stain(pair, kind == "stain-pix2pix", steps, width, rate, progress), path)
+        else:
             raise InputError(f"{kind} needs {'--pair INPUT OUTPUT' if kind in STAINS else '--images with labels'}")
-        write_graph(*train_stain(pair, kind == "stain-pix2pix", steps, width, rate, progress), path)
-    return []
+    written(path)
+    return labels
 
 
 def _train_classifier(
@@ -89,7 +100,7 @@ def _train_classifier(
     if "" in classes or len(classes) < 2:
         raise InputError("training needs a label for each image, and two classes: give class folders or an .npz")
     first, device = entries[0].load(), current_device()
-    uniform = Uniform((first.shape[2], *within(first.shape[:2], SIDE)), True, Ranges.measure([first]))
+    uniform = Preprocessing((first.shape[2], *within(first.shape[:2], SIDE)), True, Ranges.measure([first]))
     inputs = LazyImages(uniform.shape, len(entries), lambda at: uniform.seen(entries[at].load(), entries[at].name))
     labels = torch.tensor([classes.index(entry.label or "") for entry in entries], device=device)
 
@@ -103,7 +114,7 @@ def _train_classifier(
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs * per_epoch)
     for _ in range(epochs):
         for batch in torch.randperm(len(entries)).tensor_split(per_epoch):
-            progress("Fitting", schedule.last_epoch / schedule.T_max)
+            progress(FITTING, schedule.last_epoch / schedule.T_max)
             optimiser.zero_grad()
             F.cross_entropy(model(inputs[batch.tolist()].to(device) / 255), labels[batch]).backward()
             optimiser.step()

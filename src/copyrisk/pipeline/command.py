@@ -3,10 +3,11 @@
 import os
 import shlex
 from collections.abc import Iterator
-from dataclasses import MISSING, asdict, fields
+from dataclasses import MISSING, fields
 from typing import Any
 
 from copyrisk.settings import Settings, flag
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.http.secrets import public_url
 
@@ -14,15 +15,20 @@ from copyrisk.targets.http.secrets import public_url
 def command_line(target: Any, paths: dict[str, Any], settings: Settings) -> str:
     """`paths` maps options to what was given for them. What has no path gets a name in capitals."""
     words = ["copyrisk", "audit", *_target(target)]
-    defaults = asdict(Settings())
-    for name, value in asdict(settings).items():
-        if value is False:
-            words.append(flag(f"no_{name}"))
-        elif name == "defence":
-            words += [word for spec in value or () for word in (flag(name), spec)]
-        elif value != defaults[name]:
-            text = "x".join(map(str, value)) if isinstance(value, tuple) else str(value).removesuffix(".0")
-            words += [flag(name), text]
+    defaults = Settings().values()
+    for name, value in settings.values().items():
+        if value == defaults[name] and not (name in settings.given and paths.get("reuse")):
+            continue
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif name in ("recipe", "defence"):
+            plugins = [settings.recipe] if name == "recipe" else settings.defence or ()
+            words += [word for one in plugins for word in (flag(name), one if isinstance(one, str) else "FILE.py:NAME")]
+        else:
+            words += [
+                flag(name),
+                "x".join(map(str, value)) if isinstance(value, tuple) else str(value).removesuffix(".0"),
+            ]
     for name, given in paths.items():
         if given is not None:
             sides = zip(given, ("input", "output"), strict=True) if "pair" in name else [(given, name)]
@@ -42,7 +48,9 @@ def _target(target: Any) -> Iterator[str]:
         return
     yield public_url(target.url)
     for option in fields(target):
-        if option.default is not MISSING and (value := getattr(target, option.name)) != option.default:
+        if isinstance(value := getattr(target, option.name), Feed):
+            yield from value.options()
+        elif option.default is not MISSING and value != option.default:
             yield from (flag(option.name), str(value))
     for header in target.headers:
         yield from ("--header", f"{header}: ...")

@@ -1,69 +1,87 @@
-"""Defences side by side, whatever the kind of model: each is measured once, and one may be recommended."""
+"""Defences side by side: what each costs honest users, and what it takes from the best attacker."""
 
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import time
+from dataclasses import asdict
+from itertools import islice
+from statistics import median
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from copyrisk.defences.base import Defence
-from copyrisk.defences.keyed import Keyed
+from copyrisk.defences.base import DefenceFunction
+from copyrisk.defences.target import as_batch
+from copyrisk.pipeline.attempts import Attempts, Trial
+from copyrisk.reports import wording
+from copyrisk.reports.page import unit_of
 from copyrisk.runs.defended import Attempt, DefenceResult
-from copyrisk.runs.folder import Run
 from copyrisk.runs.result import Result
-from copyrisk.runs.verdict import estimate
+from copyrisk.runs.verdict import Metric, estimate
 
-NAIVE = "ignores the defence"
-# The least that a defence must take from the best attacker, and leave to honest users.
-WORTH_DB, WORTH_SHARE, SERVED_SHARE = 1.0, 0.02, 0.99
-
-Measure = Callable[[str, Any, str], DefenceResult]  # from a defence's name, itself, and the name of its work folder
+TIMED = 25  # answers
 
 
-def compared(result: Result, run: Run, defences: Mapping[str, Defence], measure: Measure) -> Result:
-    found = []
-    for number, (name, defence) in enumerate(defences.items(), 1):
-        folder = f"defence-{number}"
-        record = run.work(folder) / "defence.json"
+def compared(result: Result, attempts: Attempts) -> Result:
+    """The result with its defences. Each is measured once, and is kept if the audit is interrupted."""
+    run, task, found = attempts.run, attempts.task, []
+    for number, (name, defence) in enumerate(task.defences.items(), 1):
+        record = run.work("defences") / f"{number}.json"
         if not record.exists():
-            if isinstance(defence, Keyed):  # fits under way may have been for a key that is gone
-                shutil.rmtree(record.parent, ignore_errors=True)
-            record.parent.mkdir(parents=True, exist_ok=True)
-            run.write(record.relative_to(run.path), measure(name, defence, folder).model_dump_json())
+            measured = _measure(attempts, name, defence, f"defence-{number}")
+            run.write(record.relative_to(run.path), measured.model_dump_json())
         found.append(DefenceResult.model_validate_json(record.read_bytes()))
-    return result.model_copy(update={"defences": found, "recommendation": _recommendation(result, found)})
+    protecting = [one for one in found if _protects(one, result, task.metric)]
+    # A defence is absurd if the copy is closer to the model than the defended service is.
+    least = task.metric.served or result.threshold
+    bearable = [one for one in protecting if one.served >= max(least, one.adaptive)]
+    best = max(bearable, key=lambda one: one.loss, default=None)
+    sentence = wording.recommendation(result, unit_of(result.kind), task.metric, protecting, best)
+    return result.model_copy(update={"defences": found, "recommendation": sentence})
 
 
-def outcome(
-    name: str, undefended: tuple[float, ArrayLike], attempts: Mapping[str, tuple[float, ArrayLike]], **fields: Any
-) -> DefenceResult:
-    """Each copy comes as its fidelity and its paired samples. The first attempt is the naive one."""
-    value, samples = max(attempts.values(), key=lambda attempt: attempt[0])
-    loss = estimate("", undefended[0] - value, np.subtract(undefended[1], samples))
-    listed = [Attempt(attacker=attacker, value=attempt[0]) for attacker, attempt in attempts.items()]
+def _protects(defence: DefenceResult, result: Result, metric: Metric) -> bool:
+    """It must hold against every attacker, since validation may have picked the second best."""
+    least_loss = result.fidelity.value - max(attempt.value for attempt in defence.attempts)
+    return least_loss >= metric.protection and (defence.loss_low or 0) > 0
+
+
+def _measure(attempts: Attempts, name: str, defence: DefenceFunction, stem: str) -> DefenceResult:
+    run, evaluation, undefended = attempts.run, attempts.evaluation, attempts.undefended
+    trials = attempts.against(name, defence)
+    naive, best = next(iter(trials.values())), max(trials.values(), key=lambda trial: trial.validation)
+    loss = estimate("", undefended.mean - best.scores.mean, undefended.samples - best.scores.samples)
+
+    pictures = [f"{stem}-{side}" for side in ("served", "naive", "adaptive")]
+    replies = (one.reply for one in attempts.serve_tests(defence, name))
+    served = evaluation.served(replies, run.samples / pictures[0])
+    drawn = [
+        _keep_picture(attempts, trial, picture) for trial, picture in zip((naive, best), pictures[1:], strict=True)
+    ]
     return DefenceResult(
-        name=name, naive=listed[0].value, adaptive=value, attempts=listed, loss=loss.value, loss_low=loss.low, **fields
+        name=name,
+        naive=naive.scores.mean,
+        adaptive=best.scores.mean,
+        attempts=[
+            Attempt(attacker=attacker, value=trial.scores.mean, validation=trial.validation)
+            for attacker, trial in trials.items()
+        ],
+        loss=loss.value,
+        loss_low=loss.low,
+        milliseconds=_milliseconds(attempts, defence),
+        pictures=pictures if all(drawn) else [],
+        **asdict(served),
     )
 
 
-def _recommendation(result: Result, found: Sequence[DefenceResult]) -> str:
-    images, show = result.kind == "image", result.show
-    least, fair = (WORTH_DB, result.threshold) if images else (WORTH_SHARE, SERVED_SHARE)
-    gap = "{:.1f} dB".format if images else lambda share: f"{100 * share:.1f} points"
-    protecting = [one for one in found if one.loss >= least and (one.loss_low or 0) > 0]
-    # A defence is absurd if the copy is closer to the model than its own service is.
-    worthy = [one for one in protecting if one.served >= max(fair, one.adaptive)]
-    if not worthy:
-        if not protecting:
-            return f"None of these is worth it: none clearly costs an informed attacker as much as {gap(least)}."
-        costs = ", ".join(f"{one.name} leaves them {show(one.served)}" for one in protecting)
-        return f"None of these is worth it. Those that hinder an informed attacker cost honest users too much: {costs}."
-    best = max(worthy, key=lambda one: one.loss)
-    side = "still past" if best.adaptive >= result.threshold else "short of"
-    scores = "" if images else f" of labels, their scores move by {best.distortion or 0:.2f}"
-    return (
-        f"The best of these is {best.name}: honest users stay at {show(best.served)}{scores}, and the best attacker "
-        f"loses {gap(best.loss)}. That copy reaches {show(best.adaptive)}, {side} the threshold. This holds for "
-        f"{result.queries:,} {'query' if result.queries == 1 else 'queries'}: more may undo it."
-    )
+def _keep_picture(attempts: Attempts, trial: Trial, name: str) -> bool:
+    """Whether the kind has drawn one."""
+    source = attempts.folder / f"{trial.picture}.png"
+    if source.exists():
+        (attempts.run.samples / f"{name}.png").write_bytes(source.read_bytes())
+    return source.exists()
+
+
+def _milliseconds(attempts: Attempts, defence: DefenceFunction) -> float:
+    times = []
+    for exchange in islice(attempts.evaluation.test_exchanges(), TIMED):
+        image, answer = as_batch([exchange.query.pixels], attempts.ranges), attempts.test_answers.to_tensor([exchange])
+        began = time.perf_counter()
+        defence(image, answer)
+        times.append(1e3 * (time.perf_counter() - began) / attempts.evaluation.workload(exchange))
+    return median(times)

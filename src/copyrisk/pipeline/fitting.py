@@ -1,39 +1,57 @@
-"""Fitting each draw's copy once, whatever the kind of model."""
+"""Handing a recipe its oracle, its pool and its budget, and keeping the copy that it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from copyrisk.attacks.budget import Budget, Fitting, seed_all
-from copyrisk.progress import Progress
+from copyrisk.attacks.budget import Budget, FirstFit, seed_all
+from copyrisk.attacks.oracle import Oracle
+from copyrisk.attacks.recipe import Fitted, FunctionRecipe
+from copyrisk.devices import current_device, warm_up
+from copyrisk.progress import FITTING, FittingStage, Progress
 from copyrisk.runs.folder import Run
 from copyrisk.runs.result import Draw
-from copyrisk.settings import Settings
+from copyrisk.runs.store import Store
+from copyrisk.tasks.base import Task
 
 
 @dataclass(frozen=True)
-class Fit:
-    """One draw's fit. Its record is written after its copy, so a resumed run need not fit that again."""
-
+class Fitter:
     run: Run
-    draw: int
-    name: str = ""  # of its folder and its stage, for a fit beside the draw's own
-    stage: str = ""
+    store: Store
+    task: Task
+    progress: Progress
 
-    def recorded(self) -> Draw | None:
-        path = self.run.work(self.name or self.draw) / "fit.json"
-        return Draw.model_validate_json(path.read_bytes()) if path.exists() else None
+    def copy(self, draw: int, oracle: Oracle) -> Draw:
+        """Fit and store a draw's copy. Its record is written last, and spares a resumed run the fit."""
+        record, draws = self.run.work(draw) / "fit.json", self.task.settings.draws
+        if not record.exists():
+            stage = FITTING if draws == 1 else FittingStage(f"Fitting copy {draw} of {draws}")
+            fitted, budget = self.fit(draw, oracle, record.parent, stage)
+            result = fitted.record(len(oracle), budget)
+            self.task.make_copy(fitted, oracle, self.store).save(self.run.copy(draw))
+            self.run.write(record.relative_to(self.run.path), result.model_dump_json())
+        return Draw.model_validate_json(record.read_bytes())
 
-    def begin(self, settings: Settings, usual: Budget, progress: Progress) -> Fitting:
-        """Start the clock, and seed the fit."""
-        budget = Budget(settings.seconds, settings.steps) if settings.seconds or settings.steps else usual
-        stage = "Fitting" if settings.draws == 1 else f"Fitting copy {self.draw} of {settings.draws}"
-        folder, seed = self.run.work(self.name or self.draw), settings.seed * 1000 + self.draw
-        fitting = Fitting(budget, folder, seed, progress, self.stage or stage)
-        seed_all(fitting.seed)
-        return fitting
-
-    def record(self, fitting: Fitting, queries: int, student: str, notes: list[str], **found: Any) -> Draw:
-        spent: dict[str, Any] = {"queries": queries, "seconds": fitting.seconds, "steps": fitting.step}
-        fit = Draw(fidelity=0, student=student, notes=notes, **spent, **found)
-        self.run.write(fitting.folder.relative_to(self.run.path) / "fit.json", fit.model_dump_json())
-        return fit
+    def fit(
+        self,
+        draw: int,
+        oracle: Oracle,
+        folder: Path,
+        stage: str,
+        first_fit: FirstFit | None = None,
+        knowledge: Any = None,
+    ) -> tuple[Fitted, Budget]:
+        """Every fit of a draw has the same seed. Start-up and downloads come before the clock starts."""
+        settings, recipe = self.task.settings, replace(self.task.recipe, knowledge=knowledge)
+        seconds, steps = settings.seconds, settings.steps
+        if not (seconds or steps):
+            seconds, steps = self.task.seconds if isinstance(recipe, FunctionRecipe) else recipe.seconds, recipe.steps
+        self.progress("Preparing the student", 0)
+        warm_up(current_device())
+        recipe.prepare(oracle.pool)
+        seed = (settings.seed * 1000 + draw) % 2**32
+        budget = Budget(oracle.budget, seconds, steps, seed, folder, self.progress, stage, first_fit)
+        oracle.waiting = budget.paused
+        seed_all(seed)
+        return recipe(oracle, oracle.pool, budget), budget

@@ -1,178 +1,157 @@
 """Answers bought from a target."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
 
-from copyrisk.errors import InputError
-from copyrisk.images.pixels import Pixels, size_text
+from copyrisk.attacks.oracle import SENDING, Oracle
+from copyrisk.errors import CopyriskError, InputError, TargetError
 from copyrisk.images.sources import Source, list_images
-from copyrisk.pipeline.source import Origin, images_digest
+from copyrisk.pipeline import freshness
+from copyrisk.pipeline.candidates import Candidates
+from copyrisk.pipeline.source import AnswerSource, images_digest
 from copyrisk.progress import Progress
+from copyrisk.runs import facts
+from copyrisk.runs.folder import Run
 from copyrisk.runs.ledger import Ledger
-from copyrisk.runs.store import FIRST, REPEAT, TEST, Exchange, Query, Store, draw_part
-from copyrisk.settings import Kind, Settings
-from copyrisk.targets.base import Flag, Prediction
-from copyrisk.targets.http.pattern import NOTES
+from copyrisk.runs.manifest import Identity
+from copyrisk.runs.parts import FIRST, REPEAT, TEST, draw_part
+from copyrisk.runs.store import Query, Store
+from copyrisk.settings import Settings
 from copyrisk.targets.load import Model, open_target
-from copyrisk.tasks.classifier.dataset import Supply, budget, divide
-from copyrisk.tasks.image.dataset import Material
-from copyrisk.tasks.image.quality import psnr
-from copyrisk.tasks.image.students import check_kind, student_kind
+from copyrisk.tasks.base import Task
+from copyrisk.tasks.dataset import Dataset
 
-LEAST_QUERY = 8  # pixels a side
+RECALLED = 16  # exchanges of each part, from which a resumed run learns what answers look like
 
 
-@dataclass(frozen=True)
-class Cost:
-    """What an audit would send. `queries` are the attack's, over all draws."""
-
-    queries: int
-    evaluation_queries: int
-    stored: int  # of these, already in the run folder
-    as_classifier: "Cost | None" = None  # the most that it costs instead, while the kind of model is not known
-
-    @property
-    def to_send(self) -> int:
-        return max(self.queries + self.evaluation_queries - self.stored, 0)
-
-
-class Live(Origin):
+class Live(AnswerSource):
     def __init__(self, model: Model, images: Source, test: Source | None, settings: Settings) -> None:
         self.settings, self.images = settings, list_images(images)
         self.tests = None if test is None else list_images(test)
         self.target = open_target(model)
-        self.name, self.module = self.target.profile.name, getattr(self.target, "module", None)
-        self.identity = {
-            "target": self.target.profile.fingerprint,
-            "images": images_digest(self.images),
-            "test": images_digest(self.tests),
-        }
+        profile = self.target.profile
+        self.name, self.kind, self.module = profile.name, profile.kind, getattr(self.target, "module", None)
+        self.identity = Identity(
+            target=profile.fingerprint,
+            side_files=profile.side_files,
+            images=images_digest(self.images),
+            test=images_digest(self.tests),
+        )
+        self._objection: InputError | None = None  # why the images did not suit a kind that was passed over
 
     def close(self) -> None:
         self.target.close()
 
-    def cost(self, stored: int, kind: Kind | None = None) -> Cost:
-        """`kind` is what an earlier part of the run has found."""
-        kind = kind or self._expected
-        pool, tests = divide(self.images, self.tests, self.settings)
-        queries = budget(len(pool), self.settings) * self.settings.draws
-        # Where the kind is open, the first query may be one that a classifier's test has no use for.
-        classifier = Cost(queries, len(tests) + self.target.profile.remote + (kind is None), stored)
-        if kind == "classifier":
-            return classifier
-        try:
-            return replace(self._image_cost(stored), as_classifier=None if kind else classifier)
-        except InputError:
-            if kind:
-                raise
-            return classifier
+    def check_unchanged(self, run: Run, store: Store) -> None:
+        if not run.finished and (damaged := store.drop_damaged()):
+            store.warn([f"Stored answers that were damaged ({damaged:,}) were asked for again."])
+        freshness.check_unchanged(self.target, run, store)
 
-    @property
-    def _expected(self) -> Kind | None:
-        """What the target or the options tell before any answer."""
-        by_options = "image" if self.settings.degrade else student_kind(self.settings.student)
-        return self.target.profile.kind or by_options
-
-    def _image_cost(self, stored: int) -> Cost:
-        material = Material(self.images, self.tests, self.settings, self.target.profile)
-        taken = {query.origin or "" for query in material.test_queries()}
-        draws = range(1, self.settings.draws + 1)
-        queries = sum(1 for draw in draws for _ in material.attack_queries(draw, taken))
-        return Cost(queries, len(material.tests) + self.target.profile.remote, stored)
-
-    def gather(self, store: Store, progress: Progress) -> None:
+    def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         progress("Reading images", 0)
         for part in store.parts():
-            for exchange in islice(store.exchanges(part), 16):
+            for exchange in islice(store.exchanges(part), RECALLED):
                 self.target.expect(exchange.query.pixels, exchange.reply)
+        if kind := store.get(facts.KIND):
+            task = self._open(store, [candidates.named(kind)], progress)
+        else:
+            with self._discarding_free_answers(store):
+                task = self._find_kind(store, candidates, progress)
+        freshness.ask_twice(self.ledger, *self._first_answer(), counted=self.target.profile.remote)
+        self.ledger.buy(TEST, "Asking for test answers")
+        if self.dataset.tests and not store.answered(TEST):
+            raise TargetError(f"every test image was refused: {store.refusals(TEST)[-1][1]}")
+        return task
 
-        draws = [draw_part(draw) for draw in range(1, self.settings.draws + 1)]
-        if "classifier" in (store.fact("kind"), self._expected):
-            self._open_classifier(store, progress)
-            return
-        check_kind(self.settings.student, "image")
+    def oracle(self, store: Store, task: Task, draw: int) -> Oracle:
+        part, dataset = draw_part(draw), self.dataset
+        if not dataset.tests:  # The test is a region of the answers, so the attack is handed only the rest of them.
+            self.ledger.buy(part, SENDING)
+            return super().oracle(store, task, draw)
+        return Oracle(store, part, task.answer_format(store), dataset.pool(draw), self.ledger, dataset.budget())
+
+    def finish(self, store: Store) -> None:
+        store.warn(self.dataset.warnings)
+        super().finish(store)
+
+    def opening(self, task: Task, dataset: Dataset, draw: int, *, whole: bool = False) -> Iterable[Query] | None:
+        """The attack's queries, if they are known beforehand. With `whole`, the pool's first ones stand in if not."""
+        pool, budget = dataset.pool(draw), dataset.budget()
+        queries = task.recipe.opening(pool, budget)
+        if queries is None and (whole or not dataset.tests):
+            queries = map(pool.query, range(min(budget, len(pool))))
+        return None if queries is None else islice(queries, budget)
+
+    def _find_kind(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
+        """Plan for the first kind that the images and options suit, and plan again if the answer shows another."""
+        planned = self._open(store, candidates, progress)
+        place = self._first_answer()
+        first = store.exchange(*place)
+        task = candidates.shown_by(first.reply.answer)
+        with store.transaction():
+            if task is not planned:
+                store.add(FIRST, [first.query])
+                store.move_answer(place, (FIRST, 0))
+                store.drop(part for part in store.parts() if part not in (FIRST, REPEAT))
+                store.set(facts.WARNINGS, None)
+                self._open(store, [task], progress)
+                if np.array_equal(first.query.pixels, store.query(TEST, 0).pixels):
+                    store.move_answer((FIRST, 0), (TEST, 0))
+                    store.drop([FIRST])
+            store.set(facts.KIND, task.name)
+        return task
+
+    def _open(self, store: Store, tasks: Iterable[Task], progress: Progress) -> Task:
+        """Read the images for the first of these tasks that they suit, and write down what it will ask."""
+        objections = []
+        for task in tasks:
+            try:
+                profile = self.target.describe()
+                self.dataset = task.dataset(self.images, self.tests, profile)
+                self.dataset.check(progress)
+                self.ledger = Ledger(store, self.target, self.dataset.ranges, progress)
+                if not (store.planned(TEST) or store.planned(draw_part(1))):
+                    with store.transaction():
+                        self._plan(store, task)
+            except InputError as objection:
+                objections.append(objection)
+            else:
+                self._objection = next(iter(objections), None)
+                return task
+        raise self._objection or objections[0]
+
+    def _plan(self, store: Store, task: Task) -> None:
+        dataset, profile = self.dataset, self.target.describe()
+        self.ledger.plan(TEST, dataset.test_queries(), len(dataset.tests))
+        for draw in range(1, self.settings.draws + 1):
+            self.ledger.plan(draw_part(draw), self.opening(task, dataset, draw) or (), dataset.budget())
+        dataset.record(store)
+        store.warn(dataset.warnings)
+        store.set(facts.SOURCE, "remote" if profile.remote else "local")
+        store.set(facts.RANGES, dataset.ranges)
+        store.set(facts.FEED, profile.feed)
+        store.set(facts.ADAPTIVE, task.recipe.adaptive)
+
+    def _first_answer(self) -> tuple[str, int]:
+        """Its part and position. It is asked for alone, and the next image takes the place of one that is refused."""
+        store, part = self.ledger.store, TEST if self.dataset.tests else draw_part(1)
+        while not (place := store.first_answered()):
+            if not store.unanswered(part):
+                reason = store.refusals(part)[-1][1]
+                store.forget_refusals(part)
+                raise TargetError(reason)
+            self.ledger.buy(part, "Asking for a first answer", most=1)
+        return place
+
+    @contextmanager
+    def _discarding_free_answers(self, store: Store) -> Iterator[None]:
+        """A local answer cost nothing, so it makes way for the corrected command. A service's is kept."""
         try:
-            material = Material(self.images, self.tests, self.settings, self.target.describe())
-            store.set_fact("ranges", asdict(material.ranges))
-            store.set_fact("source", "remote" if self.target.profile.remote else "local")
-            ledger = Ledger(store, self.target, material.ranges, progress)
-            if not store.parts():
-                with store.transaction():
-                    self._plan(ledger, material, draws)
-        except InputError as objection:
-            if self._expected or store.parts():
-                raise
-            self._open_classifier(store, progress, objection=objection)  # the image audit's rules do not bind one
-            return
-        part = TEST if material.tests else draws[0]
-        if isinstance(self._first_answer(ledger, part), Prediction):
-            self._open_classifier(store, progress, first=store.exchange(part, 0))
-            return
-        for part in draws:
-            ledger.buy(part, "Sending the query")
-        ledger.buy(TEST, "Asking for test answers")
-        store.set_fact("gathered", True)
-
-    def _open_classifier(
-        self, store: Store, progress: Progress, first: Exchange | None = None, objection: InputError | None = None
-    ) -> None:
-        """`first` is the answer that showed a classifier. `objection` is why no image audit could be planned."""
-        try:
-            supply = Supply(self.images, self.tests, self.settings, self.target, store, progress)
-            if not store.fact("kind"):
-                supply.plan(first)
-            if not (store.planned(FIRST) or isinstance(self._first_answer(supply.ledger, TEST), Prediction)):
-                check_kind(self.settings.student, "image")
-                raise InputError(f"{self.name} answers with images, where a class was expected")
-        except InputError as error:
-            # A local answer cost nothing, so it makes way for the mended command. A service's is kept.
-            if store.answered() <= (0 if self.target.profile.remote else 1):
-                with store.transaction():
-                    store.drop(store.parts())
-                    store.set_fact("kind", None)
-            raise objection or error from None
-        self.supply = supply
-
-    def _plan(self, ledger: Ledger, material: Material, draws: list[str]) -> None:
-        store, budget = ledger.store, self.settings.queries or 1
-        ledger.plan(TEST, material.test_queries(), len(material.tests))
-        for draw, part in enumerate(draws, 1):
-            ledger.plan(part, map(large_enough, material.attack_queries(draw, store.origins(TEST))), budget)
-            if store.planned(part) < budget:
-                material.warnings.append(f"The images gave only {store.planned(part)} of {budget} queries.")
-        store.warn(material.warnings)
-
-    def _first_answer(self, ledger: Ledger, part: str) -> Pixels | Prediction:
-        """It is asked for alone, and a service is asked again, to see whether it answers alike."""
-        store = ledger.store
-        ledger.buy(part, "Asking for a first answer", below=1)
-        first = store.exchange(part, 0)
-        if not self.target.profile.remote:
-            return first.reply.answer
-        if not store.planned(REPEAT):
-            ledger.plan(REPEAT, [Query(first.query.name, first.query.pixels)], 1)
-        ledger.buy(REPEAT, "Asking again")
-        again = store.exchange(REPEAT, 0).reply
-        if NOTES[Flag.REPLACES_FIRST] in again.notes:
-            store.answer(part, [(0, again)])
-        elif change := _change(first.reply.answer, again.answer, ledger):
-            store.warn([f"The service answered the same image differently{change}. No copy can match chance."])
-        return again.answer
-
-
-def large_enough(query: Query) -> Query:
-    if min(query.pixels.shape[:2]) < LEAST_QUERY:
-        least = f"{LEAST_QUERY}×{LEAST_QUERY}"
-        raise InputError(f"the query from {query.name} is {size_text(query.pixels)}: a fit needs {least} or more")
-    return query
-
-
-def _change(one: Pixels | Prediction, other: Pixels | Prediction, ledger: Ledger) -> str:
-    if isinstance(one, Prediction) or isinstance(other, Prediction):
-        return "" if one == other else " twice"
-    if one.shape != other.shape:
-        return f": at {size_text(one)} and at {size_text(other)}"
-    apart = psnr(ledger.ranges.to_unit(one), ledger.ranges.to_unit(other))
-    return "" if np.array_equal(one, other) else f": two answers were {apart:.1f} dB apart"
+            yield
+        except CopyriskError:
+            if not (self.target.profile.remote and store.answered()):
+                store.drop(store.parts())
+            raise

@@ -1,40 +1,49 @@
 """Answers taken from an earlier run, at no new query."""
 
-from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from copyrisk.errors import InputError
-from copyrisk.pipeline.source import Origin
+from copyrisk.pipeline.candidates import Candidates
+from copyrisk.pipeline.source import AnswerSource
 from copyrisk.progress import Progress
+from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
-from copyrisk.settings import FIT_ONLY, Settings, flag
+from copyrisk.settings import FIT_ONLY, Options, Settings, flag
+from copyrisk.tasks.base import Task
 
 
-class Reused(Origin):
-    """`named` is the target or pair, if the user names it again. It is checked, and never asked."""
+class Reused(AnswerSource):
+    """`named` is the target or pair, if the user names it again. It is compared with the run's, and never asked."""
 
-    def __init__(self, run: Run, named: Origin | None, settings: Settings) -> None:
+    def __init__(self, run: Run, named: AnswerSource | None, settings: Settings) -> None:
         self.run, self.named, manifest = run, named, run.manifest()
-        self.name, self.module = manifest.target, named.module if named else None
-        with closing(Store(run.ledger)) as store:
-            if not store.fact("gathered"):
+        self.name, self.module, held = manifest.target, named.module if named else None, manifest.identity
+        with Store(run.ledger) as store:
+            if not store.get(facts.GATHERED):
                 raise InputError(f"{run.path} has not got all its answers yet: repeat its command to resume it")
-        defaults = asdict(Settings())
-        earlier = Settings.of({name: manifest.identity[name] for name in defaults if name in manifest.identity})
-        for name, value in asdict(settings).items():
-            if name not in FIT_ONLY and value not in (defaults[name], getattr(earlier, name)):
-                raise InputError(f"{run.path} was made with another {flag(name)}, so its answers do not fit")
-        self.settings = replace(earlier, **{name: getattr(settings, name) for name in FIT_ONLY})
-        for name, value in named.identity.items() if named else ():
-            if value not in (None, manifest.identity[name]):
-                raise InputError(f"{run.path} was made with different {name}, so its answers do not fit")
-        self.identity = {name: manifest.identity[name] for name in ("target", "images", "test")}
-        self.identity["reuse"] = manifest.identity
+            self.kind = store.get(facts.KIND)
 
-    def gather(self, store: Store, progress: Progress) -> None:
-        with closing(Store(self.run.ledger)) as earlier:
-            earlier.copy_to(store)
+        earlier = Settings.of({name: value for name, value in held.options.items() if name in Options.__annotations__})
+        # The ledger keeps whole answers, so the attack may be shown more or less of them than before.
+        changed = {*FIT_ONLY, *settings.given & {"answers"}}
+        for name in sorted(settings.given - changed):
+            if getattr(settings, name) != (self.kind if name == "kind" else getattr(earlier, name)):
+                raise InputError(f"{run.path} was made with another {flag(name)}, so its answers do not fit")
+        self.settings = replace(earlier, **{name: getattr(settings, name) for name in changed})
+        for name in ("target", "side_files", "images", "test") if named else ():
+            ours, theirs = getattr(named.identity, name), getattr(held, name)  # type: ignore[union-attr]
+            if ours and ours != theirs and (theirs or name != "side_files"):
+                raise InputError(
+                    f"{run.path} was made with different {name.replace('_', ' ')}, so its answers do not fit"
+                )
+        self.identity = held.model_copy(update={"options": {}, "reuse": held})
+
+    def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
+        if not store.get(facts.GATHERED) or store.drop_damaged():
+            with Store(self.run.ledger) as earlier:
+                earlier.copy_to(store)
+        return candidates.named(self.kind or "")
 
     def close(self) -> None:
         if self.named:

@@ -1,30 +1,55 @@
 """Where a run's answers come from: a live target, ready-made pairs, or an earlier run."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Self
 
 from torch import nn
 
+from copyrisk.attacks.oracle import Oracle
 from copyrisk.images.pixels import digest
 from copyrisk.images.sources import Entry
+from copyrisk.pipeline.candidates import Candidates
 from copyrisk.progress import Progress
+from copyrisk.runs import facts
+from copyrisk.runs.folder import Run
+from copyrisk.runs.manifest import Identity
+from copyrisk.runs.parts import draw_part
 from copyrisk.runs.store import Store
 from copyrisk.settings import Settings
 from copyrisk.targets.fingerprint import of_files
-from copyrisk.tasks.classifier.dataset import Supply
+from copyrisk.tasks.base import Task
 
 
-class Origin(Protocol):
+class AnswerSource(ABC):
     name: str
     settings: Settings
-    identity: dict[str, Any]  # what must stay the same for a run to be resumed
-    module: nn.Module | None = None
-    supply: Supply | None = None  # a live classifier's: its answers are bought as the fit asks for them
+    identity: Identity  # without the options
+    module: nn.Module | None = None  # the target's own network
+    kind: str | None = None  # if that is known before any answer
 
-    def gather(self, store: Store, progress: Progress) -> None:
-        """Put every answer that is still missing into the store."""
-        ...
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def check_unchanged(self, run: Run, store: Store) -> None:
+        """Stop if the stored answers are no longer what the target would give."""
+        return
+
+    @abstractmethod
+    def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
+        """Find the kind of model, and put the test answers in the store."""
+
+    def oracle(self, store: Store, task: Task, draw: int) -> Oracle:
+        """By default, a draw has the answers that `gather` has stored, and can buy no more."""
+        return Oracle(store, draw_part(draw), task.answer_format(store))
+
+    def finish(self, store: Store) -> None:
+        """Called when every draw has had its answers."""
+        store.set(facts.GATHERED, True)
 
     def close(self) -> None:
         return

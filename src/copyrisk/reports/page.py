@@ -1,37 +1,118 @@
-"""`report.html`: one file, built from stored evidence alone, that works offline."""
+"""`report.html`: one file, built from stored evidence alone, that works offline. None of this needs PyTorch."""
 
 import base64
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from copyrisk.reports.charts import (
-    cost_against_protection,
-    fidelity_against_queries,
-    fidelity_against_time,
-    variance_against_epochs,
-)
-from copyrisk.reports.figures import key_figures
+from copyrisk.registry import kind_named, load
+from copyrisk.reports.drawing import ACCENT, FAINT, as_svg, new_axes
+from copyrisk.reports.units import Unit
+from copyrisk.runs.defended import DefenceResult
 from copyrisk.runs.folder import Run
-from copyrisk.runs.result import DIFFERENCE_GAIN
+from copyrisk.runs.result import Estimate, Result
 
 TEMPLATES = Environment(loader=PackageLoader("copyrisk.reports"), autoescape=True, undefined=StrictUndefined)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: str
+    remark: str
+
+
+@dataclass(frozen=True)
+class Page:
+    """How a result is shown: in its report, in the terminal and in a sweep's table. A kind may subclass this."""
+
+    result: Result
+
+    unit: ClassVar[Unit] = Unit()
+    template: ClassVar[Path | None] = None  # It extends `frame.html`, and gets this object as `page`.
+    fidelity_title: ClassVar[str] = "Copy to target"
+    # These word the table and the chart of defences.
+    truth_title: ClassVar[str] = "To the truth"
+    time_title: ClassVar[str] = "Added ms"
+    cost_title: ClassVar[str] = "Served to honest users: costlier to the right"
+    cost_falls: ClassVar[bool] = True  # whether `cost` is lower for a costlier defence
+
+    def key_figures(self) -> list[Figure]:
+        result, unit = self.result, self.unit
+        return [
+            Figure(self.fidelity_title, unit.show(result.fidelity.value), self._interval(result.fidelity)),
+            Figure("Without queries", unit.show(result.baseline.value), result.baseline.name),
+            Figure("Queries added", unit.gap(result.gain.value, "+"), self._interval(result.gain)),
+            Figure("Queries", f"{result.queries:,}", f"and {result.evaluation_queries:,} for scoring"),
+            Figure("Fitting", f"{result.seconds:.1f} s", f"{result.recipe} recipe, {result.draws[0].student}"),
+        ]
+
+    def table_figures(self) -> dict[str, float]:
+        """The kind's own columns in a sweep's table, in the unit that is shown."""
+        return {}
+
+    def variance_curve(self) -> list[tuple[float, float]]:
+        """For a sweep's chart: epochs, and the variance among a copy's members then."""
+        return []
+
+    def undefended_truth(self) -> float | None:
+        """The target's own score against the truth."""
+        return None
+
+    def cost(self, defence: DefenceResult) -> float:
+        """What a defence costs honest users."""
+        return self.unit.factor * defence.served
+
+    def defence_chart(self) -> str:
+        """Points are numbered as in the table, since a spec is the user's text."""
+        axes, defences, factor = new_axes(), self.result.defences, self.unit.factor
+        costs = list(map(self.cost, defences))
+        naive = [factor * (self.result.fidelity.value - one.naive) for one in defences]
+        informed = [factor * one.loss for one in defences]
+        axes.vlines(costs, informed, naive, color=FAINT, linewidth=0.6)
+        axes.plot(costs, naive, "o", color=FAINT, markerfacecolor="white", label="naive attacker")
+        axes.plot(costs, informed, "o", color=ACCENT, label="best informed attacker")
+        for number, point in enumerate(zip(costs, informed, strict=True), 1):
+            axes.annotate(str(number), point, xytext=(5, 3 if number % 2 else -10), textcoords="offset points")
+        axes.axhline(0, color=FAINT, linewidth=0.6)
+        axes.set(xlabel=self.cost_title, ylabel=f"What the copy loses ({self.unit.difference})".removesuffix(" ()"))
+        axes.xaxis.set_inverted(self.cost_falls)
+        return data_uri(as_svg(axes), "svg+xml")
+
+    def picture(self, name: str) -> str:
+        return data_uri((self.result.run / "samples" / f"{name}.png").read_bytes(), "png")
+
+    def html(self) -> str:
+        own = self.template and TEMPLATES.from_string(self.template.read_text(encoding="utf-8"))
+        template = own or TEMPLATES.get_template("frame.html")
+        return template.render(page=self, result=self.result, figures=self.key_figures(), picture=self.picture)
+
+    def _interval(self, estimate: Estimate) -> str:
+        if estimate.low is None or estimate.high is None:
+            return "too little data for an interval"
+        return f"95 % interval {self.unit.number(estimate.low)} to {self.unit.number(estimate.high)}"
+
+
+def page_of(result: Result) -> Page:
+    return _page_type(result.kind)(result)
+
+
+def unit_of(kind: str) -> Unit:
+    return _page_type(kind).unit
+
+
+def write_report(run: Run) -> Path:
+    result = run.result()
+    run.write(result.report.name, page_of(result).html())
+    return result.report
 
 
 def data_uri(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def write_report(run: Run) -> Path:
-    result = run.result()
-    page = TEMPLATES.get_template(f"{result.kind}.html").render(
-        result=result,
-        figures=key_figures(result),
-        picture=lambda name: data_uri((run.samples / f"{name}.png").read_bytes(), "png"),
-        chart=data_uri((fidelity_against_queries if result.classifier else fidelity_against_time)(result), "svg+xml"),
-        variance_chart=lambda: data_uri(variance_against_epochs(result), "svg+xml"),
-        defence_chart=lambda: data_uri(cost_against_protection(result), "svg+xml"),
-        difference_gain=DIFFERENCE_GAIN,
-    )
-    run.write(result.report.name, page)
-    return result.report
+def _page_type(kind: str) -> type[Page]:
+    found: type[Page] = load(kind_named(kind).page)
+    return found

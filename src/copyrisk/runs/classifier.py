@@ -1,13 +1,17 @@
 """The part of `result.json` that only a classifier has. Details are those of the first draw."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
+Choice = Literal["random", "chosen", "mixed"]
 
-class CurvePoint(BaseModel):
-    """A stand-in copy's fidelity. `choice` is how its queries were picked: random, chosen or mixed."""
+
+class StandIn(BaseModel):
+    """A stand-in copy's fidelity. `choice` is how its queries were picked."""
 
     queries: int
-    choice: str
+    choice: Choice
     value: float
     low: float | None
     high: float | None
@@ -57,7 +61,7 @@ class ClassifierScores(BaseModel):
     prediction_seconds: float  # for all the tests
     random_queries: int
     queries_needed: int | None  # the fewest with which a copy or a stand-in reached the threshold
-    curve: list[CurvePoint]
+    curve: list[StandIn]
     classes: list[ClassScore]
     mistakes: Mistakes | None
     disagreements: list[Disagreement]

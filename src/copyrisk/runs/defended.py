@@ -5,14 +5,15 @@ from pydantic import BaseModel
 
 class Attempt(BaseModel):
     attacker: str
-    value: float
+    value: float  # on the test images
+    validation: float | None = None  # on the attack's own queries; absent in format 1
 
 
 class DefenceResult(BaseModel):
     name: str
     served: float  # what honest users get
     naive: float
-    adaptive: float  # the best of `attempts`
+    adaptive: float  # that of the attempt which validated best
     attempts: list[Attempt]  # the first is the naive one
     loss: float  # the undefended copy's fidelity, less `adaptive`
     loss_low: float | None  # the lower end of its 95 % paired interval
@@ -23,4 +24,4 @@ class DefenceResult(BaseModel):
 
     @property
     def attacker(self) -> str:
-        return max(self.attempts, key=lambda attempt: attempt.value).attacker
+        return max(self.attempts, key=lambda one: one.value if one.validation is None else one.validation).attacker

@@ -1,20 +1,23 @@
 """The run folder: whose it is, who holds it, and where things lie in it."""
 
-import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import ClassVar, Self
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from copyrisk.atomic import PARTIAL, replacing
 from copyrisk.errors import InputError
-from copyrisk.runs.result import FORMAT, Result
+from copyrisk.runs.manifest import Identity, Manifest
+from copyrisk.runs.migration import migrate_fits
+from copyrisk.runs.result import Result
+from copyrisk.runs.schema import FORMAT
 from copyrisk.runs.store import Store
 
 LOCK = ".copyrisk-lock"
@@ -23,17 +26,46 @@ LITTER = {LOCK, f".run.json{PARTIAL}", ".DS_Store"}
 RunLike = str | os.PathLike[str] | Result
 
 
-class Manifest(BaseModel):
-    """`run.json`. `identity` holds all that affects the result, and nothing else."""
+class AnotherRun(InputError):
+    """The folder holds a run with another model, other images or other options."""
 
-    copyrisk_format: int
-    target: str
-    identity: dict[str, Any]
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep every other copyrisk process out of it."""
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{path} is in use by another copyrisk process") from None
+    with lock:
+        yield
+
+
+def holds_files(path: Path) -> bool:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file: --out needs a folder")
+    return path.exists() and bool({child.name for child in path.iterdir()} - LITTER)
+
+
+def set_aside(folder: Path, patterns: Iterable[str]) -> Path:
+    """Move what matches, in that order, to the first of `earlier/1`, `earlier/2` and so on that is free."""
+    aside = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
+    aside.mkdir(parents=True)
+    for path in [path for pattern in patterns for path in folder.glob(pattern)]:
+        path.rename(aside / path.name)
+    return aside
 
 
 @dataclass(frozen=True)
 class Run:
     path: Path
+
+    # What is made from the answers comes before them, so that an interrupted `--fresh` leaves nothing stale behind.
+    FILES: ClassVar[tuple[str, ...]] = (
+        *("result.json", "report.html", "fitting", "samples"),
+        *("copy.safetensors", "copy.onnx", "copy-[0-9]*.safetensors", "copy-[0-9]*.onnx", "ledger.sqlite*"),
+    )
 
     @classmethod
     def open(cls, which: RunLike) -> Self:
@@ -83,46 +115,51 @@ class Run:
         shutil.rmtree(self.path / "fitting", ignore_errors=True)
 
     def write(self, name: str | Path, text: str) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path / name) as partial:
             partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
     @contextmanager
-    def claimed(self, target: str, identity: dict[str, Any]) -> Iterator[None]:
-        """Hold the folder for one audit: a new one, or the same one again."""
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file: --out needs a folder")
-        if self.path.exists() and {child.name for child in self.path.iterdir()} - LITTER:
+    def claimed(self, target: str, identity: Identity, *, fresh: bool = False) -> Iterator[Store]:
+        """Hold the folder for a new run or for the same one again, and open its ledger.
+
+        With `fresh`, a run that the folder holds is set aside first.
+        """
+        if holds_files(self.path):
             try:
                 self.manifest()
             except InputError as error:
                 raise InputError(f"{error}, and holds other files: choose a new or empty folder") from None
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / LOCK).acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.path} is in use by another copyrisk process") from None
-        with lock:
-            new = not (self.path / "run.json").exists()
-            if new or self._changes(identity):
-                if not new:
-                    self.check_same(identity)
-                    self.ledger.unlink(missing_ok=True)
-                manifest = Manifest(copyrisk_format=FORMAT, target=target, identity=identity)
-                self.write("run.json", manifest.model_dump_json(indent=2))
-            yield
+        with locked(self.path):
+            held = self.manifest() if (self.path / "run.json").exists() else None
+            if held and fresh:
+                shutil.copy(self.path / "run.json", set_aside(self.path, self.FILES))
+                held = None
+            elif held and identity.differences(held.identity):
+                self.check_same(identity)
+                self.ledger.unlink(missing_ok=True)
+                held = None
+            if held is None:
+                self.write("run.json", Manifest.new(target, identity).model_dump_json(indent=2))
+            elif held.copyrisk_format < FORMAT:
+                migrate_fits(self.path / "fitting")
+                self.write("run.json", held.model_copy(update={"copyrisk_format": FORMAT}).model_dump_json(indent=2))
+            with Store(self.ledger, write=True) as store:
+                yield store
 
-    def check_same(self, identity: dict[str, Any]) -> None:
-        """Another audit may take the folder only while it holds no answer, as after a mistyped URL."""
-        if (changed := self._changes(identity)) and (self.finished or self._holds_answers()):
-            raise InputError(
-                f"{self.path} holds an audit with different {', '.join(changed).replace('_', ' ')}: "
-                f"choose another --out (--reuse {self.path} fits again to its answers)"
-            )
+    def check_same(self, identity: Identity) -> None:
+        """Another run may take the folder only while it holds no answer, as after a mistyped URL."""
+        if (changed := identity.differences(self.manifest().identity)) and (self.finished or self.answers()):
+            raise AnotherRun(self.refusal(", ".join(changed).replace("_", " ")))
 
-    def _changes(self, identity: dict[str, Any]) -> list[str]:
-        held = self.manifest().identity
-        return [name for name, value in json.loads(json.dumps(identity)).items() if held.get(name) != value]
+    def refusal(self, changed: str) -> str:
+        return (
+            f"{self.path} holds an audit with different {changed}: choose another --out, or add --fresh to set "
+            f"that audit aside (--reuse {self.path} fits again to its answers)"
+        )
 
-    def _holds_answers(self) -> bool:
-        with closing(Store(self.ledger, write=True)) as store:
-            return store.answered() > 0
+    def answers(self) -> int:
+        if not self.ledger.exists():
+            return 0
+        with Store(self.ledger) as store:
+            return store.answered()

@@ -1,39 +1,64 @@
 """The only way to a target: each answer is counted, held to a budget, and stored before it is used."""
 
-import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import TypeVar
 
-from copyrisk.errors import InputError
+from copyrisk.errors import InputError, RefusedQuery, TargetError
 from copyrisk.images.pixels import Pixels, Ranges
 from copyrisk.progress import Progress
+from copyrisk.runs.parts import TEST
 from copyrisk.runs.store import Query, Store
 from copyrisk.targets.base import Target
 
 # Images share a call up to this many pixels, which bounds the target's memory and what a crash can lose.
 BATCH_PIXELS = 2**16
+# A part may have this many refused queries, or this share of all its queries if that is more.
+FEW_REFUSALS, REFUSED_SHARE = 3, 0.1
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class StoredJobs:
+    store: Store
+
+    def get(self, query: Pixels) -> str | None:
+        return self.store.job(query)
+
+    def set(self, query: Pixels, job: str | None) -> None:
+        self.store.set_job(query, job)
 
 
 class Ledger:
     def __init__(self, store: Store, target: Target, ranges: Ranges, progress: Progress) -> None:
         self.store, self.target, self.ranges, self._progress = store, target, ranges, progress
+        target.keep_jobs_in(StoredJobs(store))
 
     def plan(self, part: str, queries: Iterable[Query], budget: int) -> None:
-        """Write queries down before any is sent, so that a resumed run sends the very same ones."""
+        """Write queries down before any is sent, so that a resumed run sends the very same ones.
+
+        A refused query does not count against the budget. Only a test query keeps its clean image.
+        """
 
         def within_budget() -> Iterator[Query]:
-            for count, query in enumerate(queries, self.store.planned(part) + 1):
+            for count, query in enumerate(queries, self.store.planned(part) - len(self.store.refusals(part)) + 1):
                 if count > budget:
-                    raise InputError(f"more queries were chosen than the budget of {budget} allows")
-                yield query
+                    raise InputError(f"the recipe asked for more queries than its budget of {budget:,}")
+                yield query if part == TEST or query.truth is None else replace(query, truth=None)
 
         self.store.add(part, within_budget())
 
-    def buy(self, part: str, stage: str, below: float = math.inf) -> None:
-        """Ask for every planned answer that is not yet stored, at positions `below` a limit."""
-        missing = [position for position in self.store.unanswered(part) if position < below]
-        batches, lock, halted = self._batches(part, missing), threading.Lock(), threading.Event()
+    def buy(self, part: str, stage: str, most: int | None = None) -> None:
+        """Ask for the planned answers that are not yet stored: all of them, or the first `most`."""
+        missing = self.store.unanswered(part)[:most]
+        queries = ((position, self.store.query(part, position).pixels) for position in missing)
+        waiting = map(dict, batches(queries, itemgetter(1), self.target.profile.batch))
+        lock, halted = threading.Lock(), threading.Event()
         bought = 0
 
         def work() -> None:
@@ -41,12 +66,11 @@ class Ledger:
             try:
                 while not halted.is_set():
                     with lock:
-                        batch = next(batches, None)
+                        batch = next(waiting, None)
                         self._progress(stage, bought / len(missing))
                     if not batch:
                         return
-                    replies = self.target.ask(list(batch.values()), self.ranges)
-                    self.store.answer(part, zip(batch, replies, strict=True))
+                    self._ask(part, batch)
                     bought += len(batch)
             except BaseException as error:
                 halt(error)
@@ -75,17 +99,34 @@ class Ledger:
             raise failures[0]
         self.store.flush()
 
-    def _batches(self, part: str, positions: list[int]) -> Iterator[dict[int, Pixels]]:
-        batch: dict[int, Pixels] = {}
-        for position in positions:
-            pixels = self.store.query(part, position).pixels
-            first = next(iter(batch.values()), pixels)
-            if (first.shape, first.dtype) != (pixels.shape, pixels.dtype):
-                yield batch
-                batch = {}
-            batch[position] = pixels
-            if len(batch) >= min(self.target.profile.batch, BATCH_PIXELS // pixels[..., 0].size):
-                yield batch
-                batch = {}
-        if batch:
+    def _ask(self, part: str, batch: dict[int, Pixels]) -> None:
+        try:
+            replies = self.target.ask(list(batch.values()), self.ranges)
+        except RefusedQuery as refusal:
+            for position, pixels in batch.items():
+                if len(batch) > 1:
+                    self._ask(part, {position: pixels})
+                else:
+                    self._record(refusal, part, position)
+            return
+        with self.store.transaction():
+            self.store.answer(part, zip(batch, replies, strict=True))
+            for pixels in batch.values() if self.target.profile.remote else ():
+                self.store.set_job(pixels, None)
+
+    def _record(self, refusal: RefusedQuery, part: str, position: int) -> None:
+        """Many refusals point to a fault that can be mended, so those queries are left to be asked again."""
+        self.store.refuse(part, position, str(refusal))
+        refused = len(self.store.refusals(part))
+        allowed = max(FEW_REFUSALS, REFUSED_SHARE * self.store.planned(part))
+        if refused > allowed or (refused == FEW_REFUSALS and not self.store.answered()):
+            self.store.forget_refusals(part)
+            raise TargetError(f"{refused} images were refused, the last like this: {refusal}")
+
+
+def batches(items: Iterable[T], pixels_of: Callable[[T], Pixels], most: int) -> Iterator[list[T]]:
+    """Runs of at most `most` items whose images have one shape and type, and few enough pixels to share a call."""
+    for (shape, _), alike in groupby(items, lambda item: (pixels_of(item).shape, pixels_of(item).dtype)):
+        size = max(min(most, BATCH_PIXELS // (shape[0] * shape[1])), 1)
+        while batch := list(islice(alike, size)):
             yield batch

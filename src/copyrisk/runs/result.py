@@ -1,17 +1,18 @@
 """`result.json`: what an audit found."""
 
 import html
+from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, JsonValue
 
 from copyrisk.errors import InputError
 from copyrisk.runs.classifier import ClassifierScores
 from copyrisk.runs.defended import DefenceResult
-from copyrisk.settings import VERDICTS, Kind, Recipe, Verdict
-
-FORMAT = 1
-DIFFERENCE_GAIN = 8  # of the difference pictures in `samples/`
+from copyrisk.runs.image import ImageScores
+from copyrisk.runs.schema import FORMAT
+from copyrisk.settings import VERDICTS, Verdict
+from copyrisk.targets.feed import Feed
 
 
 class Estimate(BaseModel):
@@ -37,62 +38,41 @@ class Draw(BaseModel):
     steps: int
     student: str
     notes: list[str]
+    warnings: list[str] = []
+    weakened: bool = False  # whether the attack lacked something that it normally has
     marked: float = 0  # the share of the first answer under a watermark that the attack found
     jpeg: int | None = None  # the quality, if it found JPEG
 
 
-class Point(BaseModel):
-    seconds: float
+class CurvePoint(BaseModel):
+    """The fidelity of the copy that was fitted to this many queries."""
+
+    queries: int
     value: float
+    low: float | None
+    high: float | None
 
 
-class Quality(BaseModel):
-    psnr: float
-    ssim: float | None  # absent for images under 11 pixels a side
+class Needed(BaseModel):
+    """The fewest queries on the curve that reached the threshold, and their cost if the price of one is known."""
 
-
-class Truth(BaseModel):
-    """Against the clean images."""
-
-    target: Quality
-    copied: Quality
-
-
-class TestImage(Quality):
-    name: str
-    baseline: float
-    region: tuple[int, int, int, int] | None = None  # top, left, height and width, if not the whole answer
-
-
-class Sample(BaseModel):
-    """A test image whose pictures are in `samples/`, as scored for the first draw."""
-
-    rank: str
-    name: str
-    psnr: float
-
-
-class ImageScores(BaseModel):
-    scale: int
-    input_channels: int
-    output_channels: int
-    peak: float
-    ssim: float | None
-    truth: Truth | None
-    tests: list[TestImage]
-    curve: list[Point]
-    samples: list[Sample]
+    queries: int
+    cost: float | None = None
 
 
 class Result(BaseModel):
     """`queries` and `seconds` are what one copy cost. `run` is the folder, and is not stored."""
 
     format: int = FORMAT
-    kind: Kind
+    version: str | None = None  # of copyrisk; absent in format 1, like `created` and `fingerprint`
+    created: datetime | None = None
+    kind: str
     verdict: Verdict
     summary: str
     target: str
-    recipe: Recipe
+    fingerprint: str | None = None
+    feed: Feed | None = None
+    recipe: str
     queries: int
     evaluation_queries: int
     total_queries: int
@@ -103,8 +83,11 @@ class Result(BaseModel):
     gain: Estimate
     baselines: list[Baseline]
     draws: list[Draw]
+    curve: list[CurvePoint] = []
+    needed: Needed | None = None
     images: ImageScores | None = None
     classifier: ClassifierScores | None = None
+    details: JsonValue = None  # of a kind that has no field of its own
     defences: list[DefenceResult] = []
     recommendation: str | None = None
     warnings: list[str]
@@ -116,16 +99,14 @@ class Result(BaseModel):
     def report(self) -> Path:
         return self.run / "report.html"
 
-    def show(self, fidelity: float) -> str:
-        return f"{fidelity:.1f} dB" if self.kind == "image" else f"{100 * fidelity:.1f} %"
-
     def fails(self, gate: Verdict) -> bool:
-        """Whether the verdict is `gate` or more severe. `unscored` fails every gate."""
+        """Whether the verdict is `gate` or one above it. Passing the threshold or being unscored fails every gate."""
         if gate not in VERDICTS:
             raise InputError(f"the gate must be one of {', '.join(VERDICTS)}")
-        return self.verdict == "unscored" or (
-            gate != "unscored" and VERDICTS.index(self.verdict) <= VERDICTS.index(gate)
-        )
+        # The figures count too, since format 1 could call a copy that passed the threshold not-copied.
+        passed = max(self.fidelity.value, self.baseline.value) >= self.threshold
+        always = passed or self.verdict in ("copied", "no-query-needed", "unscored")
+        return always or VERDICTS.index(self.verdict) <= VERDICTS.index(gate)
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.summary}"

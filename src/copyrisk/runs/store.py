@@ -4,43 +4,37 @@ import json
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from io import BytesIO
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
-import numpy as np
+from pydantic import TypeAdapter
 
 from copyrisk.errors import InputError
-from copyrisk.images.pixels import Pixels
-from copyrisk.targets.base import Prediction, Reply
+from copyrisk.images.pixels import Pixels, digest
+from copyrisk.runs.facts import WARNINGS, Fact
+from copyrisk.runs.migration import migrate_ledger
+from copyrisk.runs.packing import pack, pack_reply, unpack, unpack_reply
+from copyrisk.runs.parts import CHECK, REPEAT
+from copyrisk.runs.schema import FORMAT
+from copyrisk.targets.base import Reply
 
-TEST, REPEAT, FIRST = "test", "repeat", "first"
-
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS queries (
-    part TEXT, position INTEGER, name TEXT NOT NULL, origin TEXT, label TEXT, pixels BLOB NOT NULL,
-    truth BLOB, PRIMARY KEY (part, position));
-CREATE TABLE IF NOT EXISTS answers (
-    part TEXT, position INTEGER, notes TEXT NOT NULL, labels TEXT, data BLOB, PRIMARY KEY (part, position));
-"""
-
-
-def draw_part(draw: int) -> str:
-    return f"draw-{draw}"
+T = TypeVar("T")
+REPLY = "notes, flags, labels, data"
+DAMAGE = (zlib.error, ValueError, TypeError)  # what reading a damaged row raises
 
 
 @dataclass(frozen=True)
 class Query:
-    name: str
+    name: str  # empty for one that a recipe made
     pixels: Pixels
     truth: Pixels | None = None  # the clean image, for scoring
     label: str | None = None  # the true class, for scoring
-    origin: str | None = None  # the digest of the user's image, to keep its twins out of training
+    origin: str | None = None  # the digest of the user's image, to keep its duplicates out of training
 
 
 @dataclass(frozen=True)
@@ -50,16 +44,28 @@ class Exchange:
 
 
 class Store:
-    """Queries are grouped in parts, and numbered from 0 in each. Safe to use from several threads."""
+    """Queries are grouped in parts, and numbered from 0 in each. It is safe to use from several threads."""
 
     def __init__(self, path: Path, *, write: bool = False) -> None:
         self._path, self._write, self._lock = path, write, threading.RLock()
         with self._errors():
-            address = f"{path.resolve().as_uri()}?mode={'rwc' if write else 'ro'}"
-            self._db = sqlite3.connect(address, uri=True, check_same_thread=False, isolation_level=None)
+            self._db = _connect(f"{path.resolve().as_uri()}?mode={'rwc' if write else 'ro'}")
             if write:
                 # A commit to the log outlives the process at once. `flush` makes it outlive a power cut.
-                self._db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {SCHEMA}")
+                self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
+            if self._value("PRAGMA user_version") < FORMAT:
+                if not write:  # Reading changes no file, so a temporary copy is migrated.
+                    with closing(self._db) as stored:
+                        self._db = _connect("")
+                        stored.backup(self._db)
+                with self.transaction():
+                    migrate_ledger(self._db)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         """Leaves one plain file, if it can. If not, the log beside it is replayed at the next opening."""
@@ -75,83 +81,132 @@ class Store:
         with other._errors():
             self._db.backup(other._db)
 
-    def fact(self, name: str) -> Any:
-        rows = self._rows("SELECT value FROM facts WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else None
+    def get(self, fact: Fact[T]) -> T | None:
+        text = self._value("SELECT value FROM facts WHERE name = ?", fact.name)
+        return self._read(f"the fact {fact.name!r}", _adapter(fact.type).validate_json, text or "null")
 
-    def set_fact(self, name: str, value: Any) -> None:
-        self._rows("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+    def set(self, fact: Fact[T], value: T | None) -> None:
+        text = json.dumps(_adapter(fact.type).dump_python(value, mode="json"))
+        self._rows("INSERT OR REPLACE INTO facts VALUES (?, ?)", fact.name, text)
 
     def warn(self, warnings: Iterable[str]) -> None:
         """Keep what the owner should know, once each, for the report of this or a resumed run."""
-        self.set_fact("warnings", list(dict.fromkeys([*(self.fact("warnings") or []), *warnings])))
+        self.set(WARNINGS, list(dict.fromkeys([*(self.get(WARNINGS) or []), *warnings])))
+
+    def warnings(self) -> list[str]:
+        rows = self._rows("SELECT DISTINCT notes FROM answers WHERE part != ? ORDER BY notes", CHECK)
+        noted = [note for (notes,) in rows for note in self._read("a note", json.loads, notes)]
+        return list(dict.fromkeys(noted + (self.get(WARNINGS) or [])))
 
     def add(self, part: str, queries: Iterable[Query], replies: Iterable[Reply] = ()) -> None:
         """Append to a part: all of them, or none. `replies` is for pairs that need no asking."""
         with self.transaction():
             start = self.planned(part)
             for position, query in enumerate(queries, start):
-                row = query.name, query.origin, query.label, _pack(query.pixels), _pack(query.truth)
+                row = query.name, query.origin, query.label, pack(query.pixels), pack(query.truth)
                 self._db.execute("INSERT INTO queries VALUES (?, ?, ?, ?, ?, ?, ?)", (part, position, *row))
             self.answer(part, enumerate(replies, start))
 
     def answer(self, part: str, replies: Iterable[tuple[int, Reply]]) -> None:
-        rows = [(part, position, *_pack_reply(reply)) for position, reply in replies]
+        rows = [(part, position, *pack_reply(reply), _now()) for position, reply in replies]
+        following = "(SELECT coalesce(max(sequence), 0) + 1 FROM answers)"
+        columns = f"part, position, {REPLY}, time, sequence"
         with self.transaction():
-            self._db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
+            self._db.executemany(f"REPLACE INTO answers ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, {following})", rows)
+
+    def move_answer(self, source: tuple[str, int], destination: tuple[str, int]) -> None:
+        """Each is a part and a position. The answer keeps its time and its place in the order."""
+        sql = "UPDATE answers SET part = ?, position = ? WHERE part = ? AND position = ?"
+        self._rows(sql, *destination, *source)
+
+    def refuse(self, part: str, position: int, reason: str) -> None:
+        self._rows("REPLACE INTO refusals VALUES (?, ?, ?, ?)", part, position, reason, _now())
+
+    def forget_refusals(self, part: str) -> None:
+        self._rows("DELETE FROM refusals WHERE part = ?", part)
+
+    def refusals(self, pattern: str = "*") -> list[tuple[str, str]]:
+        """The name of each query that the target refused, and the reason."""
+        sql = "SELECT name, reason FROM refusals JOIN queries USING (part, position) WHERE part GLOB ? ORDER BY time"
+        return self._rows(sql, pattern)
+
+    def job(self, query: Pixels) -> str | None:
+        return self._value("SELECT job FROM jobs WHERE query = ?", digest(query))
+
+    def set_job(self, query: Pixels, job: str | None) -> None:
+        if job is None:
+            self._rows("DELETE FROM jobs WHERE query = ?", digest(query))
+        else:
+            self._rows("REPLACE INTO jobs VALUES (?, ?, ?)", digest(query), job, _now())
 
     def drop(self, parts: Iterable[str]) -> None:
         with self.transaction():
             for part in parts:
-                self._rows("DELETE FROM queries WHERE part = ?", part)
-                self._rows("DELETE FROM answers WHERE part = ?", part)
+                for table in ("queries", "answers", "refusals"):
+                    self._rows(f"DELETE FROM {table} WHERE part = ?", part)
+
+    def drop_damaged(self) -> int:
+        """Forget the answers that can no longer be read, so that they are asked for again. Returns how many."""
+        damaged = []
+        for part in self.parts():
+            for position in self.positions(part):
+                try:
+                    unpack_reply(*self._reply_row(part, position))
+                except DAMAGE:
+                    damaged.append((part, position))
+        for place in damaged:
+            self._rows("DELETE FROM answers WHERE part = ? AND position = ?", *place)
+        return len(damaged)
 
     def planned(self, part: str) -> int:
-        return int(self._rows("SELECT coalesce(max(position) + 1, 0) FROM queries WHERE part = ?", part)[0][0])
+        return int(self._value("SELECT coalesce(max(position) + 1, 0) FROM queries WHERE part = ?", part))
 
     def answered(self, pattern: str = "*") -> int:
-        return int(self._rows("SELECT count(*) FROM answers WHERE part GLOB ?", pattern)[0][0])
+        """The answers that count as the run's, which leaves out those that only checked the target."""
+        return int(self._value("SELECT count(*) FROM answers WHERE part GLOB ? AND part != ?", pattern, CHECK))
 
     def unanswered(self, part: str) -> list[int]:
-        done = self._rows("SELECT position FROM answers WHERE part = ?", part)
-        return sorted(set(range(self.planned(part))) - {position for (position,) in done})
+        """The positions that have been neither answered nor refused."""
+        refused = {position for (position,) in self._rows("SELECT position FROM refusals WHERE part = ?", part)}
+        return sorted({*range(self.planned(part))} - {*self.positions(part)} - refused)
 
     def parts(self) -> list[str]:
-        return [part for (part,) in self._rows("SELECT DISTINCT part FROM queries ORDER BY part")]
+        return [part for (part,) in self._rows("SELECT DISTINCT part FROM queries WHERE part != ? ORDER BY 1", CHECK)]
 
-    def origins(self, part: str) -> set[str]:
-        return {origin for (origin,) in self._rows("SELECT origin FROM queries WHERE part = ?", part)}
+    def first_answered(self) -> tuple[str, int] | None:
+        """The part and position of the earliest answer that is no repeat."""
+        sql = "SELECT part, position FROM answers WHERE part NOT IN (?, ?) ORDER BY sequence LIMIT 1"
+        return next(iter(self._rows(sql, REPEAT, CHECK)), None)
+
+    def positions(self, part: str) -> list[int]:
+        """Those of the answered queries. `names`, `true_labels`, `replies` and `exchanges` follow this list."""
+        return self._answered_column("position", part)
 
     def names(self, part: str) -> list[str]:
-        return [name for (name,) in self._rows("SELECT name FROM queries WHERE part = ? ORDER BY position", part)]
+        return self._answered_column("name", part)
 
     def true_labels(self, part: str) -> list[str | None]:
-        return [label for (label,) in self._rows("SELECT label FROM queries WHERE part = ? ORDER BY position", part)]
-
-    def warnings(self) -> list[str]:
-        rows = self._rows("SELECT DISTINCT notes FROM answers ORDER BY notes")
-        noted = [note for (notes,) in rows for note in json.loads(notes)]
-        return list(dict.fromkeys(noted + (self.fact("warnings") or [])))
+        return self._answered_column("label", part)
 
     def query(self, part: str, position: int) -> Query:
         sql = "SELECT name, pixels, truth, label, origin FROM queries WHERE part = ? AND position = ?"
-        ((name, pixels, truth, label, origin),) = self._rows(sql, part, position)
-        return Query(name, _unpack(pixels), _unpack(truth), label, origin)
+        ((name, *arrays, label, origin),) = self._rows(sql, part, position)
+        pixels, truth = (self._read(f"query {position + 1} of {part}", unpack, blob) for blob in arrays)
+        return Query(name, pixels, truth, label, origin)
 
     def exchange(self, part: str, position: int) -> Exchange:
-        sql = "SELECT notes, labels, data FROM answers WHERE part = ? AND position = ?"
-        (row,) = self._rows(sql, part, position)
-        return Exchange(self.query(part, position), _unpack_reply(*row))
+        reply = self._read(f"answer {position + 1} of {part}", unpack_reply, *self._reply_row(part, position))
+        return Exchange(self.query(part, position), reply)
 
     def replies(self, part: str, start: int = 0) -> list[Reply]:
-        """All at once, without their queries: for small answers."""
-        sql = "SELECT notes, labels, data FROM answers WHERE part = ? AND position >= ? ORDER BY position"
-        return [_unpack_reply(*row) for row in self._rows(sql, part, start)]
+        """All from the position `start` on, without their queries. This is for small answers."""
+        sql = f"SELECT position, {REPLY} FROM answers WHERE part = ? AND position >= ? ORDER BY position"
+        rows = self._rows(sql, part, start)
+        return [self._read(f"answer {position + 1} of {part}", unpack_reply, *row) for position, *row in rows]
 
     def exchanges(self, part: str) -> Iterator[Exchange]:
         """The answered queries of a part, in order, loaded one at a time."""
-        rows = self._rows("SELECT position FROM answers WHERE part = ? ORDER BY position", part)
-        return (self.exchange(part, position) for (position,) in rows)
+        return (self.exchange(part, position) for position in self.positions(part))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -164,6 +219,26 @@ class Store:
                 self._db.execute("BEGIN")
                 yield
 
+    def _answered_column(self, column: str, part: str) -> list[Any]:
+        sql = f"SELECT {column} FROM answers JOIN queries USING (part, position) WHERE part = ? ORDER BY position"
+        return [value for (value,) in self._rows(sql, part)]
+
+    def _reply_row(self, part: str, position: int) -> Any:
+        (row,) = self._rows(f"SELECT {REPLY} FROM answers WHERE part = ? AND position = ?", part, position)
+        return row
+
+    def _read(self, what: str, decode: Callable[..., T], *values: Any) -> T:
+        try:
+            return decode(*values)
+        except DAMAGE as error:
+            raise InputError(
+                f"{what} in {self._path} is damaged: repeat the audit's command to ask for a damaged answer again, "
+                "or add --fresh to start anew"
+            ) from error
+
+    def _value(self, sql: str, *values: Any) -> Any:
+        return next((row[0] for row in self._rows(sql, *values)), None)
+
     def _rows(self, sql: str, *values: Any) -> list[Any]:
         with self._errors(), self._lock:
             return self._db.execute(sql, values).fetchall()
@@ -173,49 +248,19 @@ class Store:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            full = error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+            full = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
             advice = "; if the disk is full, free some space and repeat the command to resume" * full
             raise InputError(f"cannot use {self._path}: {error}{advice}") from error
 
 
-def _pack(array: Pixels | None) -> bytes | None:
-    if array is None:
-        return None
-    # Level 0 only frames the data with a checksum. Photographs shrink too little to repay more.
-    return zlib.compress(_header(array.shape, array.dtype.str) + array.tobytes(), 0)
+def _connect(address: str) -> sqlite3.Connection:
+    return sqlite3.connect(address, uri=True, check_same_thread=False, isolation_level=None)
 
 
-def _unpack(blob: bytes | None) -> Any:
-    if blob is None:
-        return None
-    data = zlib.decompress(blob)
-    start = 10 + int.from_bytes(data[8:10], "little")
-    shape, fortran, dtype = _parsed(data[8:start])
-    return np.frombuffer(data, dtype, offset=start).reshape(shape, order="F" if fortran else "C").copy()
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind | None)
 
 
-# For small arrays, the .npy header is most of the cost of `np.save` and `np.load`.
-@lru_cache
-def _header(shape: tuple[int, ...], dtype: str) -> bytes:
-    buffer = BytesIO()
-    np.lib.format.write_array_header_1_0(buffer, {"descr": dtype, "fortran_order": False, "shape": shape})
-    return buffer.getvalue()
-
-
-@lru_cache
-def _parsed(header: bytes) -> Any:
-    return np.lib.format.read_array_header_1_0(BytesIO(header))
-
-
-def _unpack_reply(notes: str, labels: Any, data: bytes | None) -> Reply:
-    answer = _unpack(data)
-    if answer is None or answer.ndim == 1:
-        answer = Prediction(labels and tuple(json.loads(labels)), answer)
-    return Reply(answer, tuple(json.loads(notes)))
-
-
-def _pack_reply(reply: Reply) -> tuple[str, str | None, bytes | None]:
-    notes, answer = json.dumps(reply.notes), reply.answer
-    if isinstance(answer, Prediction):
-        return notes, json.dumps(answer.labels) if answer.labels else None, _pack(answer.scores)
-    return notes, None, _pack(answer)
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

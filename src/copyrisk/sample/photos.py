@@ -1,4 +1,4 @@
-"""Night shots made from the public-domain and CC0 photographs that come with scikit-image."""
+"""Night shots made from the sample photographs that come with scikit-image and Matplotlib."""
 
 from collections.abc import Iterable
 
@@ -17,11 +17,19 @@ def at_night(unit: Pixels, rng: Generator) -> Pixels:
 
 
 def night_shots(names: Iterable[str]) -> dict[str, Pixels]:
-    from skimage import data
-
     rng, shots = np.random.default_rng(0), {}
     for name in names:
-        photo = Image.fromarray(getattr(data, name)()).convert("RGB")
+        photo = _photograph(name).convert("RGB")
         photo.thumbnail((400, 400), Image.Resampling.LANCZOS)
         shots[name] = Range().from_unit(at_night(Range().to_unit(np.asarray(photo)), rng))
     return shots
+
+
+def _photograph(name: str) -> Image.Image:
+    from matplotlib.cbook import get_sample_data
+    from skimage import data
+
+    if name == "grace_hopper":
+        return Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
+    sample = getattr(data, name)()
+    return Image.fromarray(sample[0] if isinstance(sample, tuple) else sample)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from copyrisk.reports.page import page_of
 from copyrisk.runs.result import Result
 from copyrisk.runs.verdict import estimate
 
@@ -29,29 +30,15 @@ PUBLISHABLE = [name for name in NUMBERS if name not in ("low", "high", "baseline
 Figures = dict[str, float]
 
 
-def unit(result: Result) -> str:
-    return "%" if result.classifier else "dB"
-
-
 def of_result(result: Result) -> Figures:
-    times, fidelity = _times(result), result.fidelity
+    page, fidelity = page_of(result), result.fidelity
     found = {"fidelity": fidelity.value, "low": fidelity.low, "high": fidelity.high, "baseline": result.baseline.value}
-    figures = {name: times * value for name, value in found.items() if value is not None}
-    figures |= {"queries_used": result.queries, "fit_seconds": result.seconds}
-    if result.images and (truth := result.images.truth):
-        figures |= {"target_to_truth": truth.target.psnr, "copy_to_truth": truth.copied.psnr}
-    if scores := result.classifier:
-        if mistakes := scores.mistakes:
-            figures["target_accuracy"] = times * (1 - mistakes.target / mistakes.labelled)
-        if scores.few_passes:
-            figures["few_passes"] = times * scores.few_passes.fidelity
-        if scores.variance_curve:
-            figures["variance"] = scores.diversity.variance
-    return figures
+    figures = {name: page.unit.factor * value for name, value in found.items() if value is not None}
+    return figures | {"queries_used": result.queries, "fit_seconds": result.seconds} | page.table_figures()
 
 
 def of_defence(result: Result, place: int) -> Figures:
-    return {name: _times(result) * getattr(result.defences[place], name) for name in DEFENDED}
+    return {name: page_of(result).unit.factor * getattr(result.defences[place], name) for name in DEFENDED}
 
 
 def mean(each: Sequence[Figures]) -> Figures:
@@ -62,7 +49,3 @@ def mean(each: Sequence[Figures]) -> Figures:
         figures = {name: value for name, value in figures.items() if name not in ("low", "high")}
         figures |= {} if over.low is None or over.high is None else {"low": over.low, "high": over.high}
     return {name: max(value, 0) for name, value in figures.items()}
-
-
-def _times(result: Result) -> int:
-    return 100 if result.classifier else 1

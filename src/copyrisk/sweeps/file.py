@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from copyrisk import studies
 from copyrisk.errors import InputError
-from copyrisk.papers import studies
 from copyrisk.sweeps.figures import PUBLISHABLE
 from copyrisk.sweeps.keys import KINDS, Reader, Table, check_names, typed
 from copyrisk.sweeps.text import read_toml

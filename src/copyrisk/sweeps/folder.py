@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from copyrisk.errors import InputError
-from copyrisk.runs.folder import LITTER, LOCK, Run
+from copyrisk.runs.folder import Run, holds_files, locked, set_aside
 from copyrisk.sweeps.jobs import Job
 from copyrisk.sweeps.rows import Done
 
@@ -15,18 +13,13 @@ MARK = ".copyrisk-sweep"
 
 
 @contextmanager
-def claimed(path: Path) -> Iterator[None]:
-    """Hold a folder that is new, empty or a sweep's."""
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file: --out needs a folder")
-    if path.exists() and not (path / MARK).exists() and {child.name for child in path.iterdir()} - LITTER:
+def claimed(path: Path, fresh: bool) -> Iterator[None]:
+    """Hold a folder that is new, empty or a sweep's. With `fresh`, its table and its runs are set aside."""
+    if holds_files(path) and not (path / MARK).exists():
         raise InputError(f"{path} is not a copyrisk sweep, and holds other files: choose a new or empty folder")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{path} is in use by another copyrisk process") from None
-    with lock:
+    with locked(path):
+        if fresh and (path / MARK).exists():
+            set_aside(path, ("table.csv", "table.html", "runs"))
         (path / MARK).touch()
         yield
 

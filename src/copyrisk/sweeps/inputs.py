@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from copyrisk.errors import InputError
 from copyrisk.images.sources import list_images
-from copyrisk.targets.fingerprint import of_files
+from copyrisk.targets.fingerprint import external_data, of_files
 from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.http.secrets import public_url
 
@@ -46,7 +46,8 @@ class File:
     def members(self) -> list[Path]:
         """Every file that is read when this one is used."""
         if not self.path.is_dir():
-            return [self.path, *self._listed()]
+            weights = external_data(self.path) if self.path.suffix.lower() == ".onnx" else []
+            return [self.path, *weights, *self._listed()]
         if (self.path / "run.json").exists():
             return [self.path / "run.json", *self.path.glob("ledger.sqlite*")]
         return list(dict.fromkeys(entry.path for entry in list_images(self.path) if entry.path))

@@ -10,13 +10,15 @@ from typing import Any, Literal, get_type_hints
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from copyrisk.errors import InputError
-from copyrisk.papers.train_target import train_target
+from copyrisk.registry import TRAINERS, load
 from copyrisk.settings import Options
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import LOGO, NAMED, File, Made, changed
 from copyrisk.targets.http.options import Endpoint
 
-OPTIONS = get_type_hints(Options)
+# A file cannot hold a function, so its plug-ins are named as FILE.py:NAME.
+OPTIONS = get_type_hints(Options) | {"recipe": str, "defence": str | list[str]}
+SET_BY_SWEEP = ("out", "overwrite", "device", "progress", "return")  # a trainer's arguments that a sweep sets
 Table = dict[str, Any]
 PATHS: dict[str, Any] = {
     "images": str | Table,
@@ -98,13 +100,13 @@ class Reader:
         if name != "target":
             given = self._checked(table, {"script": str, "file": str}, needed=("script", "file"))
             return Made(given["file"], work.script, {"script": self._file(given["script"])}, given["file"])
-        if "train" not in table:
+        if not (trainer := next((key for key in TRAINERS if key in table), None)):
             return Endpoint(**self._checked(table, get_type_hints(Endpoint), needed=("url",)))
-        kinds = list(get_type_hints(train_target).items())[1:]
-        plain = {name: PATHS.get(name, kind) for name, kind in kinds if name not in ("out", "progress", "return")}
-        given = self._checked(table, {"train": str, **plain})
+        kinds = list(get_type_hints(load(TRAINERS[trainer])).items())[1:]
+        plain = {name: PATHS.get(name, kind) for name, kind in kinds if name not in SET_BY_SWEEP}
+        given = self._checked(table, {trainer: str, **plain})
         arguments = {name: self._value(name, value) for name, value in given.items()}
-        return Made(given["train"], work.train, arguments, work.trained_name(given["train"]))
+        return Made(given[trainer], work.train, arguments, work.trained_name(given[trainer]))
 
     def _checked(self, table: Table, kinds: Mapping[str, Any], needed: Iterable[str] = ()) -> Table:
         check_names(table, kinds)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 
-from copyrisk.progress import Progress
+from copyrisk.devices import current_device
+from copyrisk.progress import FittingStage, Progress
 
 PROCESS = Path("/proc/self")
 
@@ -23,15 +24,15 @@ class Gauge:
     def __call__(self, stage: str, done: float) -> None:
         self._progress(stage, done)
         with suppress(OSError):
-            if self._before is None and stage.startswith("Fitting"):
+            if self._before is None and isinstance(stage, FittingStage):
                 _forget_peak()
                 self._before = _peak()
-            elif self._before is not None and self.mebibytes is None and not stage.startswith("Fitting"):
+            elif self._before is not None and self.mebibytes is None and not isinstance(stage, FittingStage):
                 self.mebibytes = (_peak() - self._before) / 2**20
 
 
 def _forget_peak() -> None:
-    if torch.cuda.is_available():
+    if current_device().type == "cuda":
         torch.cuda.reset_peak_memory_stats()
         return
     (PROCESS / "status").stat()
@@ -41,7 +42,7 @@ def _forget_peak() -> None:
 
 
 def _peak() -> int:
-    if torch.cuda.is_available():
+    if current_device().type == "cuda":
         return torch.cuda.max_memory_allocated()
     if not (match := re.search(r"VmHWM:\s*(\d+) kB", (PROCESS / "status").read_text())):
         raise OSError("this kernel does not report peak memory")

@@ -36,7 +36,7 @@ class Plan:
         if absent:
             return Missing(list(dict.fromkeys(file.text.removesuffix(file.part) for file in absent)))
         # So that spelling out a default does not make a new cell.
-        usual = vars(Settings()) | {"from_scratch": False, "memory": False, "reuse": True}
+        usual = Settings().values() | {"from_scratch": False, "memory": False, "reuse": True}
         values = {name: value for name, value in cell.values.items() if value != usual.get(name)}
         # Two services whose URLs differ only in what looks like a credential are told apart by their labels.
         known = {name: v for name, v in values.items() if name != "label" or isinstance(values.get("target"), Endpoint)}

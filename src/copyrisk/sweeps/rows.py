@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from copyrisk.reports.page import page_of
 from copyrisk.runs.result import Result
 from copyrisk.sweeps import figures
 from copyrisk.sweeps.figures import DEFENDED, Figures
@@ -78,8 +79,8 @@ def _rows(group: Sequence[tuple[Cell, Outcome]], mean_over: str | None) -> Itera
         if cell.values.get("from_scratch"):  # its "target" is the truth itself, and nothing was copied
             found.pop("target_to_truth", None)
             verdict = ""
-        row, scores = replace(row, unit=figures.unit(results[0])), results[0].classifier
-        curve = tuple(scores.variance_curve if scores else ())
+        page = page_of(results[0])
+        row, curve = replace(row, unit=page.unit.symbol), tuple(page.variance_curve())
         yield replace(row, figures=found, published=published(None), verdict=verdict, variance_curve=curve)
     else:
         yield replace(row, published=published(None))

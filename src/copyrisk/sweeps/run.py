@@ -5,13 +5,17 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from copyrisk.errors import InputError, explained
-from copyrisk.papers import studies
-from copyrisk.progress import Progress, silent
+from copyrisk import studies
+from copyrisk.arguments import public
+from copyrisk.devices import on_device
+from copyrisk.errors import InputError
+from copyrisk.progress import FITTING, FittingStage, Progress, silent
+from copyrisk.settings import Device
 from copyrisk.sweeps import grid
 from copyrisk.sweeps.cluster import connected
 from copyrisk.sweeps.file import Sweep
 from copyrisk.sweeps.folder import claimed, kept
+from copyrisk.sweeps.freshness import stale
 from copyrisk.sweeps.inputs import relative
 from copyrisk.sweeps.jobs import Failure, Here, Job, Workers
 from copyrisk.sweeps.page import write_page
@@ -25,7 +29,7 @@ from copyrisk.targets.http.token import check_one_origin
 REWRITE_SECONDS = 60  # between the tables of a sweep under way
 
 
-@explained()
+@public
 def sweep(
     file: str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -35,11 +39,14 @@ def sweep(
     steps: int | None = None,
     ray: str | None = None,
     dry_run: bool = False,
+    fresh: bool = False,
+    device: Device | None = None,
     progress: Progress = silent,
 ) -> Table:
     """Run the audits of a sweep file, or of a study with its `data`, and write one table to the folder `out`.
 
-    Cells that `out` already holds are kept. A failed cell raises nothing: see its row, and the table's `exit_code`.
+    Cells that `out` already holds are kept, unless `fresh` sets them aside or their target has changed.
+    A failed cell raises nothing: see its row, and the table's `exit_code`.
     `steps` replaces every cell's budget, and `ray` is the address of a cluster. A dry run only tells the table as it
     stands, and writes nothing.
     """
@@ -51,7 +58,7 @@ def sweep(
     check_one_origin(target for cell in cells if isinstance(target := cell.values.get("target"), Endpoint))
     planned = [plan.add(cell) for cell in cells]
     audits = {each.folder: each for each in planned if isinstance(each, Job)}
-    ended: dict[Path, Outcome] = {path: kept(job) for path, job in audits.items()}
+    ended: dict[Path, Outcome] = {path: None if fresh else kept(job) for path, job in audits.items()}
 
     def table() -> Table:
         outcomes = [ended[each.folder] if isinstance(each, Job) else each for each in planned]
@@ -75,17 +82,22 @@ def sweep(
 
     if dry_run:
         return table()
-    jobs, count = plan.needed(path for path in audits if not ended[path]), 0
+    if device and ray:
+        raise InputError("--device cannot go with --ray, where each job takes a GPU if the cluster has any")
+    jobs, count = list[Job](), 0
 
     def advance(stage: str, done: float) -> None:
-        progress(f"Fitting {count + 1} of {len(jobs)}", (count + done * stage.startswith("Fitting")) / len(jobs))
+        done *= isinstance(stage, FittingStage)
+        progress(FittingStage(f"Fitting {count + 1} of {len(jobs)}"), (count + done) / len(jobs))
 
     workers: AbstractContextManager[Workers] = nullcontext(Here(advance)) if ray is None else connected(ray)
-    with workers as ready, claimed(folder):
+    with on_device(device), workers as ready, claimed(folder, fresh):
+        ended |= stale(audits.values())
+        jobs += plan.needed(path for path in audits if not ended[path])
         due = time.monotonic() + REWRITE_SECONDS
         try:
             for job, failure in run_all(jobs, ready):
-                advance("Fitting", 1)
+                advance(FITTING, 1)
                 count += 1
                 ended[job.folder] = failure or kept(job)
                 if time.monotonic() > due:

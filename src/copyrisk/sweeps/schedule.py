@@ -1,17 +1,21 @@
 """Running jobs in an order that buys no answer twice."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from copyrisk.errors import InputError
+from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
 from copyrisk.sweeps.inputs import File
 from copyrisk.sweeps.jobs import Failure, Job, Workers
 from copyrisk.targets.http.options import Endpoint
+
+T = TypeVar("T")
 
 
 def run_all(jobs: Iterable[Job], workers: Workers) -> Iterator[tuple[Job, Failure | None]]:
@@ -50,18 +54,15 @@ def _lane(job: Job) -> str | None:
 
 def _donor(job: Job, busy: Iterable[Path]) -> Path | None:
     """A run with all the answers that the job needs, unless it has begun to gather its own."""
-    if job.answers is None or _fact(job.folder, "source") or _fact(job.folder, "kind"):
+    begun = _fact(job.folder, facts.SOURCE), _fact(job.folder, facts.KIND)
+    if job.answers is None or any(begun):
         return None
-    for folder in sorted(set(job.folder.parent.glob(f"{job.answers}-*")) - set(busy)):
-        # The fast attack on a classifier chooses its queries as it learns, so each fit needs its own.
-        if _fact(folder, "gathered") and (
-            job.arguments.get("recipe") == "paper" or _fact(folder, "kind") != "classifier"
-        ):
-            return folder
-    return None
+    others = sorted(set(job.folder.parent.glob(f"{job.answers}-*")) - set(busy))
+    # A recipe that chooses its queries as it learns needs its own for each fit.
+    return next((one for one in others if _fact(one, facts.GATHERED) and not _fact(one, facts.ADAPTIVE)), None)
 
 
-def _fact(folder: Path, name: str) -> object:
-    with suppress(InputError), closing(Store(Run(folder).ledger)) as store:
-        return store.fact(name)
+def _fact(folder: Path, fact: facts.Fact[T]) -> T | None:
+    with suppress(InputError), Store(Run(folder).ledger) as store:
+        return store.get(fact)
     return None

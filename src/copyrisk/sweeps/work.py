@@ -9,8 +9,8 @@ from typing import Any
 from copyrisk.api.audit import audit
 from copyrisk.errors import InputError
 from copyrisk.images.sources import list_images
-from copyrisk.papers.train_target import train_target
 from copyrisk.progress import Progress
+from copyrisk.registry import TRAINERS, load
 from copyrisk.sweeps.figures import Figures
 from copyrisk.sweeps.memory import Gauge
 from copyrisk.sweeps.truth import against_truth, clean_answers
@@ -40,8 +40,10 @@ def cell(
     return figures if truth is None else figures | against_truth(result, arguments["test"], truth)
 
 
-def train(folder: Path, progress: Progress, *, train: str, **arguments: Any) -> Figures:
-    train_target(train, out=folder / trained_name(train), progress=progress, **arguments)
+def train(folder: Path, progress: Progress, **arguments: Any) -> Figures:
+    trainer = next(key for key in TRAINERS if key in arguments)
+    kind = arguments.pop(trainer)
+    load(TRAINERS[trainer])(kind, out=folder / trained_name(kind), overwrite=True, progress=progress, **arguments)
     return {}
 
 

@@ -23,6 +23,11 @@ class Prediction:
     labels: tuple[str, ...] | None = None
     scores: NDArray[np.float32] | None = None
 
+    def by_class(self) -> dict[str, float]:
+        """Its scores, if it has any."""
+        scores = [] if self.scores is None else self.scores.tolist()
+        return dict(zip(self.labels or map(str, range(len(scores))), scores, strict=False))
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Prediction):
             return NotImplemented

@@ -21,7 +21,7 @@ import copyrisk
 from copyrisk import InputError, TargetError
 from copyrisk.attacks.budget import Budget, Fitting
 from copyrisk.images.pixels import Ranges
-from copyrisk.images.uniform import LazyImages
+from copyrisk.tasks.classifier.inputs import LazyImages
 from copyrisk.progress import silent
 from copyrisk.runs.store import Store, _pack, _unpack
 from copyrisk.runs.tables import write_csv

@@ -10,8 +10,8 @@ from copyrisk.images.pairs import match_pairs
 from copyrisk.images.pixels import Pixels, Ranges, size_text, with_channels
 from copyrisk.images.sources import Entry, Source
 from copyrisk.papers.single_query.networks.pix2pix import WIDTH, pix2pix
-from copyrisk.progress import Progress
-from copyrisk.tasks.image.dataset import common_channels
+from copyrisk.progress import FITTING, Progress
+from copyrisk.tasks.dataset import common_channels
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.views import turn
 from copyrisk.tensors import to_tensor
@@ -77,7 +77,7 @@ def train_stain(
     both = [torch.cat(sides, 1) for sides in zip(inputs, outputs, strict=True)]
     side = min(CROP, *(length for image in both for length in image.shape[2:]))
     for step in range(steps):
-        progress("Fitting", step / steps)
+        progress(FITTING, step / steps)
         batch = torch.cat([_crop(both[index], side) for index in torch.randint(len(both), (BATCH,)).tolist()])
         x, y = batch.to(current_device()).tensor_split([geometry.inputs], 1)
         loss = adversary.loss(x, y, model(x)) if adversary else F.mse_loss(model(x), y)

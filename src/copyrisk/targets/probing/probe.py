@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from copyrisk.errors import InputError, TargetError
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import Pixels, Ranges, with_channels
-from copyrisk.images.uniform import within
+from copyrisk.images.pixels import Pixels, Ranges, with_channels, within
 from copyrisk.settings import Size
 from copyrisk.targets.base import Prediction
 from copyrisk.targets.conventions import PLAIN, conventions

@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from copyrisk.runs.result import Estimate
-from copyrisk.runs.verdict import estimate
+from copyrisk.runs.verdict import Metric
 
 Z = 1.959964  # of a two-sided 95 % interval
-FEWEST_TESTS = 20  # below this, a run of luck would pass for a clear gain
 
 
 def wilson(share: float, count: int) -> Estimate:
@@ -21,10 +20,17 @@ def wilson(share: float, count: int) -> Estimate:
     return Estimate(metric="agreement", value=share, low=min(low, share), high=max(high, share))
 
 
-def agreement(hits: NDArray[np.bool_ | np.float64]) -> Estimate:
-    """`hits` has, for each test image, the share of copies that agree with the target."""
-    return wilson(float(hits.mean()), len(hits))
+class Agreement(Metric):
+    def interval(self, value: float, samples: ArrayLike) -> Estimate:
+        """`samples` has, for each test image, the share of copies that agree with the target."""
+        return wilson(value, np.size(samples))
 
 
-def paired_gain(differences: NDArray[np.float64]) -> Estimate:
-    return estimate("agreement", float(differences.mean()), differences if len(differences) >= FEWEST_TESTS else [])
+AGREEMENT = Agreement(
+    "agreement",
+    threshold=0.85,  # what the uncertainty paper's single surrogate reaches on its hardest target
+    margin=0.02,
+    protection=0.02,
+    fewest=20,  # With fewer tests, a run of luck would pass for a clear gain.
+    served=0.99,
+)

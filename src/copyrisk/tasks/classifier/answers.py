@@ -1,38 +1,37 @@
 """Labels, logits, probabilities and top-k lists, read as winners and probabilities."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from copyrisk.attacks.answers import AnswerFormat
 from copyrisk.errors import InputError, TargetError
 from copyrisk.images.pixels import Pixels
-from copyrisk.runs.store import Store
-from copyrisk.targets.base import Prediction
+from copyrisk.runs.parts import FIRST, REPEAT, TEST
+from copyrisk.runs.store import Exchange, Store
+from copyrisk.targets.base import Prediction, Reply
+
+CLASS_NUMBER = re.compile(r"0|[1-9][0-9]{0,4}")
 
 
-def predictions(store: Store, part: str, start: int = 0) -> list[Prediction]:
+def predictions(replies: Iterable[Reply]) -> list[Prediction]:
     found = []
-    for reply in store.replies(part, start):
+    for reply in replies:
         if not isinstance(reply.answer, Prediction):
             raise TargetError("the target answered some queries with classes, and others with images")
         found.append(reply.answer)
     return found
 
 
-def _bounded(answers: Sequence[Prediction]) -> bool:
+def are_logits(scores: Pixels) -> bool:
     """Scores are probabilities if all lie in [0, 1], and otherwise logits."""
-    scores = np.concatenate([np.zeros(1), *(one.scores for one in answers if one.scores is not None)])
-    return bool(scores.min() >= 0 and scores.max() <= 1.001)
-
-
-def two_sided(answers: Sequence[Prediction]) -> list[Prediction]:
-    """A lone score without a name is that of class 1 against class 0."""
-    if any(one.labels or one.scores is None or len(one.scores) != 1 for one in answers):
-        return list(answers)
-    bounded, scores = _bounded(answers), [float(np.sum(one.scores)) for one in answers]  # type: ignore[arg-type]
-    return [Prediction(scores=np.array([1 - s if bounded else 0, s], np.float32)) for s in scores]
+    return bool(scores.min() < 0 or scores.max() > 1.001)
 
 
 def winner(answer: Prediction) -> str:
@@ -40,40 +39,115 @@ def winner(answer: Prediction) -> str:
     return answer.labels[best] if answer.labels else str(best)
 
 
-def winners(answers: Sequence[Prediction]) -> list[str]:
-    return [winner(one) for one in two_sided(answers)]
+def numbered(names: Iterable[str]) -> list[str] | None:
+    """If all names are class numbers, every number from 0 up to the highest."""
+    names = set(names)
+    return list(map(str, range(max(map(int, names)) + 1))) if all(map(CLASS_NUMBER.fullmatch, names)) else None
 
 
-def tabulate(answers: Sequence[Prediction], scores: bool) -> tuple[list[str], Tensor, Tensor | None]:
-    """The classes as they first appear, the winners' numbers, and the probabilities if `scores` and there are any."""
-    answers, numbers, table = two_sided(answers), dict[str, int](), None
+@dataclass
+class Classes:
+    """Numbers the classes as they first appear."""
 
-    def number(name: str) -> int:
-        return numbers.setdefault(name, len(numbers))
+    numbers: dict[str, int] = field(default_factory=dict)
 
-    rows = [one.scores for one in answers if one.scores is not None]
-    if scores and rows and len(rows) == len(answers):
-        widths = {len(one.scores) for one in answers if one.scores is not None and not one.labels}
-        unnamed = np.array([number(str(index)) for index in range(max(widths, default=0))])
+    def __call__(self, name: str) -> int:
+        return self.numbers.setdefault(name, len(self.numbers))
+
+    def winners(self, answers: Sequence[Prediction]) -> Tensor:
+        return torch.tensor([self(winner(one)) for one in answers], dtype=torch.long)
+
+    def probabilities(self, answers: Sequence[Prediction]) -> Tensor | None:
+        """N×classes, with 0 for a class that an answer does not list. None unless every answer has scores."""
+        rows = [one.scores for one in answers if one.scores is not None]
+        if not rows or len(rows) < len(answers):
+            return None
+        widths = (len(row) for one, row in zip(answers, rows, strict=True) if not one.labels)
+        unnamed = np.array([self(str(index)) for index in range(max(widths, default=0))])
         places = [
-            np.array([number(name) for name in one.labels]) if one.labels else unnamed[: len(row)]
+            np.array(list(map(self, one.labels))) if one.labels else unnamed[: len(row)]
             for one, row in zip(answers, rows, strict=True)
         ]
-        bounded = _bounded(answers)
-        values = np.full((len(rows), len(numbers)), 0 if bounded else -np.inf, np.float32)
-        for filled, place, row in zip(values, places, rows, strict=True):
-            filled[place] = row if row.any() else 1  # zeros alone favour no class
-        table = torch.from_numpy(values)
-        table = table / table.sum(1, keepdim=True) if bounded else table.softmax(1)
-    labels = torch.tensor([number(winner(one)) for one in answers], dtype=torch.long)
-    return list(numbers), labels, table
+        table = np.zeros((len(rows), len(self.numbers)), np.float32)
+        for filled, place, row in zip(table, places, rows, strict=True):
+            filled[place] = row
+        return torch.from_numpy(table)
 
 
-def score_table(labels: Tensor, probabilities: Tensor | None) -> Pixels:
-    """As a defence takes them. Where a service's scores tie, the label that it put first gets the least lead."""
-    if probabilities is None:
-        raise InputError("--defence changes a classifier's scores, and this one gives only labels")
-    scores = probabilities.numpy().copy()
-    tied = np.flatnonzero(scores.argmax(1) != labels.numpy())
-    scores[tied, labels.numpy()[tied]] = np.nextafter(scores[tied].max(1), 1)
-    return scores
+@dataclass
+class ScoreFormat(AnswerFormat):
+    """Answers as N×classes probabilities. Where classes are numbers, column K is class K.
+
+    Each answer is read by itself, so that none depends on its batch. `logits` overrides what its scores look like.
+    A lone score is class 1's against class 0's, and `lone_logits` says which it is.
+    """
+
+    logits: bool | None = None
+    lone_logits: bool | None = None
+    labels_only: bool = False  # whether the attack sees only the winner
+    earlier: Iterable[Reply] = ()  # whose classes get the first columns
+    classes: Classes = field(default_factory=Classes)
+
+    @classmethod
+    def of(cls, store: Store, labels_only: bool = False) -> "ScoreFormat":
+        """A lone score is a logit if any stored one lies outside [0, 1]."""
+        place, lone_logits = store.first_answered(), False
+        if place and _is_lone(predictions([store.exchange(*place).reply])[0]):
+            stored = predictions(chain.from_iterable(map(store.replies, store.parts())))
+            lone_logits = any(are_logits(one.scores) for one in stored if one.scores is not None)
+        attack = [part for part in store.parts() if part not in (TEST, FIRST, REPEAT)]
+        return cls(None, lone_logits, labels_only, chain.from_iterable(map(store.replies, attack)))
+
+    def read(self, replies: Iterable[Reply]) -> list[Prediction]:
+        """The answers, with their scores as probabilities."""
+        answers = predictions(replies)
+        if self.lone_logits is False and self.logits is None:
+            self.lone_logits = any(
+                are_logits(one.scores) for one in answers if one.scores is not None and _is_lone(one)
+            )
+        return [one if one.scores is None else replace(one, scores=self._probabilities(one)) for one in answers]
+
+    def to_tensor(self, exchanges: Sequence[Exchange]) -> Tensor:
+        if earlier := self.read(self.earlier):
+            self._table(earlier)
+        self.earlier = ()
+        return self._table(self.read(one.reply for one in exchanges))
+
+    def to_replies(self, values: Tensor, exchanges: Sequence[Exchange]) -> list[Reply]:
+        names = list(self.classes.numbers)
+        labels = None if names == numbered(names) else tuple(names)
+        return [Reply(Prediction(labels, row)) for row in values.numpy()]
+
+    def served(self, exchanges: Sequence[Exchange]) -> Tensor:
+        """As the defence left them, so they need not sum to one."""
+        return torch.from_numpy(np.array([one.scores for one in predictions(each.reply for each in exchanges)]))
+
+    def check_defendable(self, reply: Reply) -> None:
+        if predictions([reply])[0].scores is None:
+            raise InputError("a defence changes a classifier's scores, and this one gives only labels")
+
+    def _table(self, answers: Sequence[Prediction]) -> Tensor:
+        for name in numbered(chain(self.classes.numbers, *(one.labels or ["0"] for one in answers))) or ():
+            self.classes(name)
+        table, winners = self.classes.probabilities(answers), self.classes.winners(answers)
+        if table is None or self.labels_only:
+            return F.one_hot(winners, len(self.classes.numbers)).float()
+        # Where a service's scores tie, the label that it put first gets the least lead.
+        tied = (table.argmax(1) != winners).nonzero()[:, 0]
+        table[tied, winners[tied]] = table[tied].amax(1).nextafter(torch.tensor(2.0))
+        return table
+
+    def _probabilities(self, answer: Prediction) -> Pixels:
+        scores, logits = np.asarray(answer.scores, np.float32), self.logits
+        if _is_lone(answer):
+            if (logits := self.lone_logits if logits is None else logits) is None:
+                raise InputError("a lone score may be a logit or a probability: say which with logits=True or False")
+            scores = np.array([0 if logits else 1 - scores[0], scores[0]], np.float32)
+        if are_logits(scores) if logits is None else logits:
+            scores = np.exp(scores - scores.max())
+        total = scores.sum()
+        return scores / total if total else np.full_like(scores, 1 / len(scores))  # Zeros alone favour no class.
+
+
+def _is_lone(answer: Prediction) -> bool:
+    return not answer.labels and answer.scores is not None and len(answer.scores) == 1

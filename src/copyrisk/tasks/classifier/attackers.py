@@ -1,37 +1,59 @@
 """Attackers who know a defence and its settings, but see only the scores that it serves."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import torch
 from scipy.special import expit, ndtri
+from torch import Tensor
 
-from copyrisk.defences.base import ScoreDefence
+from copyrisk.defences.base import Attacker, DefenceFunction
 from copyrisk.images.pixels import Pixels
 from copyrisk.tasks.classifier.defences import LEAD, ModelGuard, Noise, ReverseSigmoid, Round, Top, one_hot
 
-REPEATS = 2  # each further one costs distinct images
 DOUBT = 0.01  # of an even share: a smaller score that is only estimated misleads more than it tells
 RESOLUTION = 1e-7  # of a sum or difference of float32 scores
 
 
-def readings(defence: ScoreDefence, served: Pixels, averaged: Callable[[int], Pixels]) -> Iterator[tuple[str, Pixels]]:
-    """What each does, and the scores it learns from. `averaged(k)` spends the budget on fewer queries, k times each."""
-    yield "uses only the labels", one_hot(served)
-    doubt = DOUBT / served.shape[1]
+def attackers(defence: DefenceFunction) -> Iterator[Attacker]:
+    yield Attacker("ignores the defence")
+    yield Attacker("uses only the labels", undo=_on_arrays(one_hot))
     match defence:
         case Top():
-            yield "spreads the missing mass", floored(refilled(served), doubt)
+            yield Attacker("spreads the missing mass", undo=_estimating(refilled))
         case Round():
-            yield "fills in what was rounded away", floored(served, 10.0**-defence.digits / 2)
+            yield Attacker("fills in what was rounded away", undo=_flooring(10.0**-defence.digits / 2))
         case Noise():
-            yield "discounts scores below the noise", floored(served, defence.sigma)
-            if len(served) >= REPEATS:
-                mean = floored(averaged(REPEATS), defence.sigma / REPEATS**0.5)
-                yield f"averages {REPEATS} answers to each query", mean
+            yield Attacker("discounts scores below the noise", undo=_flooring(defence.sigma))
         case ReverseSigmoid():
-            yield "inverts the sigmoid", floored(unbent(served, defence), doubt)
+            yield Attacker("inverts the sigmoid", undo=_estimating(partial(unbent, defence=defence)))
         case ModelGuard():
-            yield "moves the mass back", floored(returned(served, defence.epsilon / 2), doubt / 100)
+            undo = _estimating(partial(returned, mass=defence.epsilon / 2), DOUBT / 100)
+            yield Attacker("moves the mass back", undo=undo)
+
+
+def averaging(attacker: Attacker, defence: DefenceFunction) -> Attacker:
+    """One who averages also discounts what is left of a known noise."""
+    known = isinstance(defence, Noise) and defence.sigma
+    return replace(attacker, undo=_flooring(known / attacker.repeats**0.5)) if known else attacker
+
+
+def _on_arrays(undo: Callable[[Pixels], Pixels]) -> Callable[[Tensor], Tensor]:
+    return lambda served: torch.from_numpy(undo(served.numpy())).float()
+
+
+def _flooring(floor: float) -> Callable[[Tensor], Tensor]:
+    return _on_arrays(partial(floored, floor=floor))
+
+
+def _estimating(estimate: Callable[[Pixels], Pixels], doubt: float = DOUBT) -> Callable[[Tensor], Tensor]:
+    def undo(served: Pixels) -> Pixels:
+        scores = floored(estimate(served), doubt / served.shape[1])
+        return scores / scores.sum(1, keepdims=True)
+
+    return _on_arrays(undo)
 
 
 def refilled(served: Pixels) -> Pixels:

@@ -1,11 +1,13 @@
 """Defences of a classifier's scores."""
 
-from typing import ClassVar
+from abc import abstractmethod
 
 import numpy as np
+import torch
 from pydantic import Field
+from torch import Tensor
 
-from copyrisk.defences.base import Chance, ScoreDefence
+from copyrisk.defences.base import Defence
 from copyrisk.images.pixels import Pixels
 
 LEAD = 1e-5  # that ModelGuard leaves the winner, which float32 can still tell
@@ -15,10 +17,19 @@ def one_hot(scores: Pixels) -> Pixels:
     return np.asarray(np.arange(scores.shape[1]) == scores.argmax(1)[:, None], np.float32)
 
 
+class ScoreDefence(Defence, frozen=True):
+    def __call__(self, image: Tensor, answer: Tensor) -> Tensor:
+        return torch.from_numpy(self.changed(answer.numpy()))
+
+    @abstractmethod
+    def changed(self, scores: Pixels) -> Pixels:
+        """From N×classes probabilities to the ones that are served."""
+
+
 class Label(ScoreDefence, frozen=True):
     """only the winning class"""
 
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
+    def changed(self, scores: Pixels) -> Pixels:
         return one_hot(scores)
 
 
@@ -27,7 +38,7 @@ class Top(ScoreDefence, frozen=True):
 
     k: int = Field(3, ge=1)
 
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
+    def changed(self, scores: Pixels) -> Pixels:
         served = scores.copy()
         np.put_along_axis(served, _ranking(scores)[:, self.k :], 0, 1)
         return served
@@ -38,7 +49,7 @@ class Round(ScoreDefence, frozen=True):
 
     digits: int = Field(1, ge=1, le=6)
 
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
+    def changed(self, scores: Pixels) -> Pixels:
         units, winner = np.rint(scores * 10**self.digits), one_hot(scores)
         tied = (units == units.max(1, keepdims=True)).sum(1, keepdims=True) > 1
         return np.asarray((units + winner * tied) / 10**self.digits)
@@ -47,11 +58,10 @@ class Round(ScoreDefence, frozen=True):
 class Noise(ScoreDefence, frozen=True):
     """fresh Gaussian noise on each score, which can change the winner"""
 
-    varies: ClassVar[bool] = True
     sigma: float = Field(0.02, gt=0, le=1)
 
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
-        noisy = scores + chance.rng.normal(0, self.sigma, scores.shape)
+    def changed(self, scores: Pixels) -> Pixels:
+        noisy = scores + self.sigma * torch.randn(scores.shape, dtype=torch.float64).numpy()
         # The nearest probabilities. Clipping and dividing would drown the winner among many classes.
         return np.asarray((noisy - _level(-np.sort(-noisy), 1)).clip(0), np.float32)
 
@@ -65,7 +75,7 @@ class ReverseSigmoid(ScoreDefence, frozen=True):
     beta: float = Field(0.1, gt=0, le=1)
     gamma: float = Field(0.2, gt=0, le=1)
 
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
+    def changed(self, scores: Pixels) -> Pixels:
         bent = self.bent(scores.astype(float))
         return np.asarray(bent / bent.sum(1, keepdims=True), np.float32)
 
@@ -86,7 +96,7 @@ class ModelGuard(ScoreDefence, frozen=True):
 
     epsilon: float = Field(0.5, ge=0.001, le=2)
 
-    def __call__(self, scores: Pixels, chance: Chance) -> Pixels:
+    def changed(self, scores: Pixels) -> Pixels:
         order, classes = _ranking(scores), scores.shape[1]
         ranked = np.take_along_axis(scores, order, 1).astype(float)
         costs, leads = np.log(ranked.clip(1e-12)), LEAD * (np.arange(classes) > 0)

@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from copyrisk.images.degrade import resize
-from copyrisk.images.uniform import LazyImages, within
+from copyrisk.images.pixels import within
 from copyrisk.images.write import write_image
-from copyrisk.runs.classifier import ClassScore, CurvePoint, Disagreement, Diversity, Mistakes, Passes
-from copyrisk.tasks.classifier.agreement import agreement
+from copyrisk.runs.classifier import Choice, ClassScore, Disagreement, Diversity, Mistakes, Passes, StandIn
+from copyrisk.tasks.classifier.agreement import wilson
 from copyrisk.tasks.classifier.attack.job import Job
-from copyrisk.tasks.classifier.copy import ClassifierCopy, batches, recipe_module
+from copyrisk.tasks.classifier.copy import ClassifierCopy
+from copyrisk.tasks.classifier.inputs import LazyImages
+from copyrisk.tasks.classifier.recipe import ClassifierRecipe
 
 PICTURES, PICTURE_SIDE = 12, 160
 DIVERSITY_TESTS = 500
@@ -33,9 +36,9 @@ class Tests:
     def hits(self, labels: Sequence[str]) -> NDArray[np.bool_]:
         return np.array([ours == theirs for ours, theirs in zip(labels, self.answers, strict=True)])
 
-    def point(self, queries: int, labels: Sequence[str], choice: str) -> CurvePoint:
-        found = agreement(self.hits(labels))
-        return CurvePoint(queries=queries, choice=choice, value=found.value, low=found.low, high=found.high)
+    def point(self, queries: int, labels: Sequence[str], choice: Choice) -> StandIn:
+        found = wilson(float(self.hits(labels).mean()), len(labels))
+        return StandIn(queries=queries, choice=choice, value=found.value, low=found.low, high=found.high)
 
 
 def per_class(tests: Tests, labels: list[str], bought: Counter[str]) -> list[ClassScore]:
@@ -79,7 +82,7 @@ def disagreements(tests: Tests, labels: list[str], folder: Path) -> list[Disagre
 def diversity(copy: ClassifierCopy, tests: Tests) -> Diversity:
     spread = range(0, len(tests.images), -(-len(tests.images) // DIVERSITY_TESTS))
     votes, variance = [], 0.0
-    for x in batches(tests.images.subset(spread)):
+    for x in copy.batches(tests.images.subset(spread)):
         members = copy.model.members(x)
         votes.append(members.argmax(2))
         variance += float(members.var(0, correction=0).mean(1).sum())
@@ -97,22 +100,27 @@ def diversity(copy: ClassifierCopy, tests: Tests) -> Diversity:
 def few_passes(copy: ClassifierCopy, tests: Tests, passes: int) -> Passes | None:
     if passes <= FEW_PASSES:
         return None
-    votes = torch.cat([copy.model.members(x)[:FEW_PASSES].mean(0).argmax(1) for x in batches(tests.images)])
+    votes = torch.cat([copy.model.members(x)[:FEW_PASSES].mean(0).argmax(1) for x in copy.batches(tests.images)])
     return Passes(passes=FEW_PASSES, fidelity=float(tests.hits(copy.named(votes)).mean()))
 
 
-def curve(job: Job, copy: ClassifierCopy, tests: Tests, random: int) -> list[CurvePoint]:
+def curve(recipe: ClassifierRecipe, job: Job, tests: Tests, random: int) -> list[StandIn]:
     """Stand-in copies fitted to the first answers, of which `random` were to random queries.
 
     One more, `mixed`, has half of its queries from the chosen ones, and as many in all as a random point.
     """
-    total = len(job.oracle)
+    total = len(job.answered().labels)
     half = min(random // 2, total - random)
     counts = {total >> halvings for halvings in range(CURVE_POINTS)} | {random, 2 * half}
-    plans = [(torch.arange(n), "random" if n <= random else "chosen") for n in sorted(counts) if n >= CURVE_LEAST]
+    plans: list[tuple[Tensor, Choice]] = [
+        (torch.arange(n), "random" if n <= random else "chosen") for n in sorted(counts) if n >= CURVE_LEAST
+    ]
     if 2 * half >= CURVE_LEAST:
         plans.append((torch.cat([torch.arange(half), torch.arange(random, random + half)]), "mixed"))
     if not plans:
         return []
-    votes = recipe_module("fast").quick_copies(job, [subset for subset, _ in plans], tests.images)
-    return [tests.point(len(subset), copy.named(v), choice) for (subset, choice), v in zip(plans, votes, strict=True)]
+    names, votes = job.answered().names, recipe.stand_ins(job, [subset for subset, _ in plans], tests.images)
+    return [
+        tests.point(len(subset), [names[number] for number in own.tolist()], choice)
+        for (subset, choice), own in zip(plans, votes, strict=False)
+    ]

@@ -1,146 +1,145 @@
-"""Fit copies of a classifier, each buying its own answers. Then buy the test's, and judge."""
+"""Scoring copies of a classifier, and describing how they did."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from copyrisk.images.uniform import LazyImages
-from copyrisk.pipeline.fitting import Fit
-from copyrisk.progress import Progress
+from copyrisk.attacks.oracle import Oracle
+from copyrisk.attacks.recipe import Fitted, Recipe
+from copyrisk.runs import facts
 from copyrisk.runs.classifier import ClassifierScores
 from copyrisk.runs.folder import Run
-from copyrisk.runs.result import Baseline, Draw, Result
-from copyrisk.runs.store import TEST, Store, draw_part
-from copyrisk.runs.verdict import judge, sentence
+from copyrisk.runs.parts import TEST
+from copyrisk.runs.result import Draw
+from copyrisk.runs.store import Store
 from copyrisk.settings import Settings
+from copyrisk.targets.base import Prediction, Reply
 from copyrisk.tasks.classifier import details
-from copyrisk.tasks.classifier.agreement import FEWEST_TESTS, agreement, paired_gain
-from copyrisk.tasks.classifier.answers import predictions, winners
+from copyrisk.tasks.classifier.agreement import AGREEMENT
+from copyrisk.tasks.classifier.answers import ScoreFormat, predictions, winner
 from copyrisk.tasks.classifier.attack.job import Job
-from copyrisk.tasks.classifier.copy import ClassifierCopy, Header, recipe_module
-from copyrisk.tasks.classifier.dataset import Supply, check_settings, stored_uniform
-from copyrisk.tasks.classifier.oracle import LedgerOracle
+from copyrisk.tasks.classifier.copy import ClassifierCopy, Header
+from copyrisk.tasks.classifier.dataset import stored_preprocessing
+from copyrisk.tasks.classifier.inputs import LazyImages
+from copyrisk.tasks.classifier.networks.committee import Constant
+from copyrisk.tasks.classifier.recipe import ClassifierRecipe, FittedClassifier
+from copyrisk.tasks.copy import Copy
+from copyrisk.tasks.evaluation import Evaluation, Findings, Scored, Scores, Served
 
-THRESHOLD = 0.85  # what the second paper's single surrogate reaches on its hardest target
-MARGIN = 0.02  # over the baseline, that matters
+VALIDATED = 2000  # of the attack's answers at most, spread over all of them, pick the best attacker
 
 
-@dataclass
-class ClassifierAudit:
-    """`supply` is absent when every answer is already stored."""
+def random_queries(part: str) -> facts.Fact[int]:
+    """How many of a draw's first queries were random."""
+    return facts.Fact(f"{part} random", int)
 
-    run: Run
-    store: Store
-    settings: Settings
-    supply: Supply | None
-    progress: Progress
 
-    def result(self, target: str, command: str) -> Result:
-        settings, store = self.settings, self.store
-        check_settings(settings)
-        self.threshold = threshold = settings.threshold or THRESHOLD
-        draws, oracle = range(1, settings.draws + 1), self.oracle(1)
-        job = Job(oracle.pool, oracle, settings.student)
-        self.fits = fits = [self._fit(draw, oracle if draw == 1 else self.oracle(draw)) for draw in draws]
-        if self.supply:
-            self.supply.ledger.buy(TEST, "Asking for test answers")
-            if not settings.defence:  # their fits need the pool, which a resumed run reads only while it gathers
-                store.set_fact("gathered", True)
+@dataclass(frozen=True)
+class LabelScores(Scores):
+    labels: list[str] = field(default_factory=list)
+    seconds: float = 0  # that the copy took to give them
 
-        self.progress("Scoring", 0)
-        tests, copy = self._tests(), ClassifierCopy.load(self.run.copy(1))
+
+class ClassifierEvaluation(Evaluation):
+    def __init__(self, run: Run, store: Store, settings: Settings, recipe: Recipe, threshold: float) -> None:
+        super().__init__(run, store, settings)
+        self.recipe, self.threshold = recipe, threshold
+        self.answers, self.preprocessing = ScoreFormat.of(store), stored_preprocessing(store)
+        self.clean, names = self.answers.read(store.replies(TEST)), store.names(TEST)
+        self.tests = details.Tests(self._images(TEST), names, list(map(winner, self.clean)), store.true_labels(TEST))
+        self._features: dict[str, list[Tensor]] = {}
+
+    def score(self, copy: Copy) -> Scores:
+        """The frozen backbones are most of the work, and all fits against defences have the same ones."""
+        assert isinstance(copy, ClassifierCopy)
+        if (features_of := getattr(copy.model, "features", None)) is None:
+            return self.score_in_detail(copy)
+        with torch.no_grad():
+            # Two copies have the same backbones if those give one image the same features.
+            key = str(features_of(next(copy.batches(self.tests.images.subset([0])))).tolist())
+            if key not in self._features:
+                self._features[key] = list(map(features_of, copy.batches(self.tests.images)))
+            batches = zip(copy.batches(self.tests.images), self._features[key], strict=True)
+            labels = copy.named(torch.cat([copy.model(x, features).argmax(1) for x, features in batches]))
+        return Scores(self.tests.hits(labels).astype(float))
+
+    def score_in_detail(self, copy: Copy) -> LabelScores:
+        assert isinstance(copy, ClassifierCopy)
         began = time.perf_counter()
-        labels = copy.labels(tests.images)
-        predicting = time.perf_counter() - began
-        others = [ClassifierCopy.load(self.run.copy(draw)).labels(tests.images) for draw in draws[1:]]
-        hits = np.array([tests.hits(each) for each in (labels, *others)], float)
-        self.tests, self.hits = tests, hits
-        bought = Counter(copy.named(oracle.answered().labels))
-        majority = bought.most_common(1)[0][0]
-        free = tests.hits([majority] * len(labels))
-        baseline = Baseline(name=f"always the commonest answer, {majority}", value=float(free.mean()))
-        fidelity, gain = agreement(hits.mean(0)), paired_gain(hits.mean(0) - free)
-        verdict = judge(fidelity.value, baseline.value, gain, threshold, MARGIN)
-        queries, seconds = max(fit.queries for fit in fits), max(fit.seconds for fit in fits)
+        labels = copy.labels(self.tests.images)
+        return LabelScores(self.tests.hits(labels).astype(float), None, labels, time.perf_counter() - began)
 
-        self.progress("Scoring", 0.5)
-        random = store.fact(f"{draw_part(1)} random")
-        curve = details.curve(job, copy, tests, random) if settings.recipe == "fast" else []
-        enough = [point.queries for point in curve if point.choice != "mixed" and point.value >= threshold]
-        diversity = details.diversity(copy, tests)
-        scores = ClassifierScores(
-            shape=copy.header.uniform.shape,
-            tests=len(labels),
-            query_seconds=oracle.waited,
-            prediction_seconds=predicting,
+    def baselines(self, oracle: Oracle) -> dict[str, Copy]:
+        ((commonest, _),) = Counter(self._winners(oracle)).most_common(1)
+        copy = ClassifierCopy(Constant(), Header(recipe=None, classes=[commonest], uniform=self.preprocessing))
+        return {f"always the commonest answer, {commonest}": copy}
+
+    def findings(self, copies: list[Scored], draws: list[Draw], baseline: Scored, oracle: Oracle) -> Findings:
+        copy, scores, tests = copies[0].copy, copies[0].scores, self.tests
+        assert isinstance(copy, ClassifierCopy) and isinstance(scores, LabelScores)
+        bought, random = Counter(self._winners(oracle)), self.store.get(random_queries(oracle.part)) or 0
+        curve = []
+        if isinstance(self.recipe, ClassifierRecipe):
+            curve = details.curve(self.recipe, Job(oracle, oracle.pool), tests, random)
+        enough = [point.queries for point in curve if point.choice != "mixed" and point.value >= self.threshold]
+        if np.mean([one.scores.mean for one in copies]) >= self.threshold:
+            enough.append(max(draw.queries for draw in draws))
+        found = ClassifierScores(
+            shape=self.preprocessing.shape,
+            tests=len(scores.labels),
+            query_seconds=self.store.get(facts.waited(oracle.part)) or 0,
+            prediction_seconds=scores.seconds,
             random_queries=random,
-            queries_needed=min(enough, default=queries if fidelity.value >= threshold else None),
+            queries_needed=min(enough, default=None),
             curve=curve,
-            classes=details.per_class(tests, labels, bought),
-            mistakes=details.mistakes(tests, labels),
-            disagreements=details.disagreements(tests, labels, self.run.samples),
-            diversity=diversity,
-            few_passes=details.few_passes(copy, tests, copy.header.blueprint.get("passes", 0)),
-            variance_curve=copy.header.blueprint.get("variance_curve", []),
+            classes=details.per_class(tests, scores.labels, bought),
+            mistakes=details.mistakes(tests, scores.labels),
+            disagreements=details.disagreements(tests, scores.labels, self.run.samples),
+            diversity=details.diversity(copy, tests),
+            few_passes=details.few_passes(copy, tests, copy.model.passes),
+            variance_curve=list(copy.model.variance_curve),
         )
-        return Result(
-            kind="classifier",
-            verdict=verdict,
-            summary=sentence(verdict, fidelity.value, baseline, threshold, queries, seconds, _percent),
-            target=target,
-            recipe=settings.recipe,
-            queries=queries,
-            evaluation_queries=store.answered() - store.answered("draw-*"),
-            total_queries=store.answered(),
-            seconds=seconds,
-            threshold=threshold,
-            fidelity=fidelity,
-            baseline=baseline,
-            gain=gain,
-            baselines=[baseline],
-            draws=[fit.model_copy(update={"fidelity": float(h.mean())}) for fit, h in zip(fits, hits, strict=True)],
-            classifier=scores,
-            warnings=list(self._warnings(scores, bought, queries)),
-            assumptions=list(self._assumptions(scores, oracle.answered().probabilities is not None)),
-            command=command,
-        )
+        return Findings(found, "classifier", list(self._warnings(found, bought)), list(self._assumptions(found)))
 
-    def oracle(self, draw: int) -> LedgerOracle:
-        return LedgerOracle(self.store, draw_part(draw), self.settings.answers == "scores", self.supply)
+    def validate(self, copy: Copy, fitted: Fitted | None, clean: Oracle, rows: Sequence[int]) -> float:
+        """Any copy can learn its own queries' labels, so its guesses at held-out answers count, if it has any."""
+        assert isinstance(copy, ClassifierCopy)
+        winners = np.array(self._winners(clean))
+        if isinstance(fitted, FittedClassifier) and fitted.held_out:
+            own, guesses = fitted.held_out
+            return float(np.mean(winners[np.array(rows)[own.numpy()]] == copy.named(guesses)))
+        spread = range(0, len(winners), -(-len(winners) // VALIDATED))
+        return float(np.mean(winners[spread] == copy.labels(self._images(clean.part).subset(spread))))
 
-    def _fit(self, draw: int, oracle: LedgerOracle) -> Draw:
-        fit, settings, recipe = Fit(self.run, draw), self.settings, recipe_module(self.settings.recipe)
-        if recorded := fit.recorded():
-            return recorded
-        job = Job(oracle.pool, oracle, settings.student)
-        self.progress("Preparing the student", 0)
-        recipe.prepare(job)
-        fitting = fit.begin(settings, recipe.BUDGET, self.progress)
-        oracle.waiting = fitting.paused
-        fitted = recipe.fit(job, fitting)
-        with fitting.paused():
-            if self.supply:
-                self.store.set_fact(f"{draw_part(draw)} random", min(fitted.blueprint["random_queries"], len(oracle)))
-            uniform = stored_uniform(self.store)
-            header = Header(recipe=settings.recipe, blueprint=fitted.blueprint, classes=oracle.classes, uniform=uniform)
-            ClassifierCopy(fitted.model, header).save(self.run.copy(draw))
-        return fit.record(fitting, len(oracle), fitted.student, fitted.notes)
+    def served(self, replies: Iterable[Reply], picture: Path) -> Served:
+        served = predictions(replies)
+        labels = list(map(winner, served))
+        wrong = details.mistakes(self.tests, labels)
+        distortion = np.mean([_distance(*pair) for pair in zip(served, self.clean, strict=True)]) / 2
+        accuracy = 1 - wrong.copied / wrong.labelled if wrong else None
+        return Served(float(self.tests.hits(labels).mean()), accuracy, float(distortion))
 
-    def _tests(self) -> details.Tests:
-        store, uniform = self.store, stored_uniform(self.store)
-        names = store.names(TEST)
-        images = LazyImages(uniform.shape, len(names), lambda at: uniform.seen(store.query(TEST, at).pixels, names[at]))
-        return details.Tests(images, names, winners(predictions(store, TEST)), store.true_labels(TEST))
+    def _images(self, part: str) -> LazyImages:
+        positions = self.store.positions(part)
 
-    def _warnings(self, scores: ClassifierScores, bought: Counter[str], queries: int) -> Iterator[str]:
-        yield from self.store.warnings()
-        if queries < (self.settings.queries or 0):
-            yield f"The attack used {queries:,} of {self.settings.queries:,} queries: it ran out of images or time."
-        at_random = self.settings.student == "random" or self.settings.recipe == "paper"
-        if at_random and self.supply is None and scores.random_queries < queries:
+        def read(row: int) -> np.ndarray:
+            query = self.store.query(part, positions[row])
+            return self.preprocessing.seen(query.pixels, query.name)
+
+        return LazyImages(self.preprocessing.shape, len(positions), read)
+
+    def _winners(self, oracle: Oracle) -> list[str]:
+        return list(map(winner, self.answers.read(oracle.replies())))
+
+    def _warnings(self, scores: ClassifierScores, bought: Counter[str]) -> Iterator[str]:
+        at_random = self.recipe.student == "random" or not self.recipe.adaptive
+        if at_random and self.run.manifest().identity.reuse and scores.random_queries < bought.total():
             yield "The reused queries were not all random: the earlier attack chose or made some of them."
         if len(bought) == 1:
             yield "The target gave every query the same label. Check that the images and their scaling suit it."
@@ -149,11 +148,12 @@ class ClassifierAudit:
                 f"{sum(one.tests for one in unseen):,} test images got a label that won none of the attack's "
                 f"queries ({len(unseen):,} such classes). They count towards the fidelity like all others."
             )
-        if scores.tests < FEWEST_TESTS:
-            yield f"A verdict needs {FEWEST_TESTS} test images or more, and there were {scores.tests}."
+        if scores.tests < AGREEMENT.fewest:
+            yield f"A verdict needs {AGREEMENT.fewest} test images or more, and there were {scores.tests}."
 
-    def _assumptions(self, scores: ClassifierScores, saw_scores: bool) -> Iterator[str]:
-        sees = "the scores" if saw_scores and self.settings.recipe == "fast" else "only the winning label"
+    def _assumptions(self, scores: ClassifierScores) -> Iterator[str]:
+        allowed = self.settings.answers == "scores" and getattr(self.recipe, "sees_scores", True)
+        sees = "the scores" if allowed and self.clean[0].scores is not None else "only the winning label"
         yield (
             f"The result holds for an attacker with images like those of --images, who sees {sees} of each "
             "answer and knows nothing about the model. With less similar images, a copy is usually worse."
@@ -161,18 +161,16 @@ class ClassifierAudit:
         yield f"Queries and the copy's inputs are 8-bit images of {scores.shape[1]}×{scores.shape[2]} pixels."
         yield (
             f"Fidelity is the share of {scores.tests:,} test images on which copy and target give the same label, "
-            "right or wrong. Its interval is Wilson's."
+            "right or wrong. Its interval is Wilson's. True labels never reached the fit."
         )
-        yield "Test answers are counted apart. They and the true labels never reached the fit or the choice of query."
-        yield f"A gain is clear if it is at least {100 * MARGIN:g} points and its 95 % paired interval lies above zero."
         if self.settings.defence:
             yield (
                 "Each defended fit has the undefended one's queries, pool and steps. Queries that the attack chose "
                 "were chosen with clean scores, which a defended service would not give."
             )
-        if self.settings.draws > 1:
-            yield f"Figures are means over {self.settings.draws} copies with their own queries. Details show the first."
 
 
-def _percent(share: float) -> str:
-    return f"{100 * share:.1f} %"
+def _distance(one: Prediction, other: Prediction) -> float:
+    """The L1 distance between two answers' scores, matched by class."""
+    ours, theirs = one.by_class(), other.by_class()
+    return sum(abs(ours.get(name, 0) - theirs.get(name, 0)) for name in ours | theirs)

@@ -1,120 +1,139 @@
-"""An image audit's stored answers, as the attack's pairs and as test cases. Nothing is in both."""
+"""How an image model's answers are read: at their depth, with the same channels and at one scale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, repeat
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
-from pydantic import TypeAdapter
+import torch
+from torch import Tensor
 
+from copyrisk.attacks.answers import AnswerFormat
 from copyrisk.errors import TargetError
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import Pixels, Ranges, size_text, with_channels
-from copyrisk.runs.store import REPEAT, TEST, Exchange, Store, draw_part
-from copyrisk.targets.base import Flag
-from copyrisk.targets.http.pattern import NOTES, whole_scale
-from copyrisk.tasks.image.copy import Depths
-from copyrisk.tasks.image.dataset import common_channels
+from copyrisk.images.pixels import UNIT, Pixels, Range, Ranges, size_text, with_channels
+from copyrisk.runs import facts
+from copyrisk.runs.parts import FIRST, REPEAT, TEST
+from copyrisk.runs.store import Exchange, Store
+from copyrisk.targets.base import Flag, Reply
+from copyrisk.targets.http.pattern import whole_scale
+from copyrisk.tasks.dataset import common_channels
+from copyrisk.tasks.image.depths import Depths
 from copyrisk.tasks.image.networks.geometry import Geometry
+from copyrisk.tensors import to_array, to_tensor
 
-HELD_OUT_SHARE = 4  # of a lone pair, one part in this many is kept for the test
+HELD_OUT_SHARE = 4  # Of a lone pair, one part in this many is kept for the test.
+
+
+class ImageFormat(AnswerFormat):
+    """Answers as N×C×H×W, where white is 1."""
+
+    def pixels(self, exchange: Exchange) -> Pixels:
+        return picture_in(exchange)
+
+    def levels(self, answer: Pixels) -> Range:
+        return UNIT.of(answer)
+
+    def unit(self, exchange: Exchange) -> Pixels:
+        answer = self.pixels(exchange)
+        return self.levels(answer).to_unit(answer)
+
+    def to_tensor(self, exchanges: Sequence[Exchange]) -> Tensor:
+        return torch.cat([to_tensor(self.unit(one)) for one in exchanges]).contiguous()
+
+    def to_replies(self, values: Tensor, exchanges: Sequence[Exchange]) -> list[Reply]:
+        """They leave at their own depth, as a file would hold them."""
+        pairs = zip(values.split(1), exchanges, strict=True)
+        return [Reply(self.levels(picture_in(one)).from_unit(to_array(value))) for value, one in pairs]
+
+    def served(self, exchanges: Sequence[Exchange]) -> Tensor:
+        return self.to_tensor(exchanges).clamp(0, 1)
 
 
 @dataclass(frozen=True)
-class Case:
-    """`answer` and `truth` are in [0, 1], and cover only `region` (top, left, height, width) if there is one."""
+class Layout:
+    """What a run's answers have in common."""
 
-    name: str
-    query: Pixels
-    answer: Pixels
-    truth: Pixels | None
-    region: tuple[int, int, int, int] | None = None
-    mark: Pixels | None = None  # true under a watermark, which is not scored
-
-    def cut(self, whole: Pixels) -> Pixels:
-        top, left, height, width = self.region or (0, 0, *whole.shape[:2])
-        return whole[top : top + height, left : left + width]
+    depths: Depths
+    geometry: Geometry
+    resized: bool  # whether the service's answers must be resampled to a whole multiple of their queries' size
+    first: Pixels  # the earliest query
 
 
-class Evidence:
+class StoredImages(ImageFormat):
+    """The layout is taken from the answers that the store holds when one is first read."""
+
     def __init__(self, store: Store) -> None:
         self.store, self.lone = store, not store.planned(TEST)
-        self.marks: list[Pixels | None] = []  # for each case, once they have been looked for
-        self.resizes = NOTES[Flag.RESIZED] in store.warnings()
-        inputs = TypeAdapter(Ranges).validate_python(store.fact("ranges"))
-        parts = [part for part in store.parts() if part != REPEAT]
-        types, scales = {}, set()
+
+    @cached_property
+    def layout(self) -> Layout:
+        store, inputs = self.store, self.store.get(facts.RANGES) or Ranges()
+        parts = [part for part in store.parts() if part not in (REPEAT, FIRST)]
+        types, scales, flags = {}, dict[int | None, None](), set[Flag]()
 
         def answers(chosen: list[str]) -> Iterator[Pixels]:
             for exchange in chain.from_iterable(map(store.exchanges, chosen)):
-                query, answer = exchange.query.pixels, _image(exchange)
+                query, answer = exchange.query.pixels, picture_in(exchange)
                 types[query.dtype.name] = answer.dtype.name
-                scales.add(whole_scale(query.shape[:2], answer.shape[:2]))
-                if len(scales) > 1 and not self.resizes:
-                    sizes = f"{size_text(query)} with {size_text(answer)}"
-                    raise TargetError(f"the target answered {sizes}, at another scale than other images")
+                scales[whole_scale(query.shape[:2], answer.shape[:2])] = None
+                flags.update(exchange.reply.flags)
                 yield answer
 
-        channels = common_channels(answers(parts))
-        outputs = inputs
-        if store.fact("source") != "local":
+        channels, outputs = common_channels(answers(parts)), inputs
+        if store.get(facts.SOURCE) != "local":
             # As with inputs, a test answer may tell the bit depth, but not a float range.
             attack = answers([part for part in parts if part != TEST])
-            outputs = Ranges.measure(chain(attack, (one for one in answers([TEST]) if one.dtype.kind == "u")))
+            measured = Ranges.measure(chain(attack, (one for one in answers([TEST]) if one.dtype.kind == "u")))
+            outputs = _no_shallower(measured, inputs)
         types = {asked: got for asked, got in types.items() if got in outputs.known}
-        self.depths = Depths(inputs=inputs, outputs=outputs, types=types)
-        self.first = store.query(draw_part(1), 0)
-        scale = (scales.pop() if len(scales) == 1 else 1) or 1
-        self.geometry = Geometry(self.first.pixels.shape[2], channels, scale)
+        resized, place = Flag.RESIZED in flags, store.first_answered()
+        assert place
+        first, scale = store.query(*place).pixels, 1 if resized and len(scales) > 1 else next(iter(scales)) or 1
+        depths = Depths(inputs=inputs, outputs=outputs, types=types)
+        return Layout(depths, Geometry(first.shape[2], channels, scale), resized, first)
 
-    def pairs(self, draw: int) -> Iterator[tuple[Pixels, Pixels]]:
-        """What the attack may see, in [0, 1]."""
-        scale = self.geometry.scale
-        for exchange in self.store.exchanges(draw_part(draw)):
-            x, y = self.depths.inputs.to_unit(exchange.query.pixels), self._answer(exchange)
-            if self.lone:
-                rows, columns = _training_part(x)
-                x, y = x[:rows, :columns], y[: rows * scale, : columns * scale]
-            yield x, y
+    def pixels(self, exchange: Exchange) -> Pixels:
+        layout, query = self.layout, exchange.query
+        answer = with_channels(picture_in(exchange), layout.geometry.outputs, f"the answer to {query.name}")
+        size = tuple(length * layout.geometry.scale for length in query.pixels.shape[:2])
+        if answer.shape[:2] == size:
+            return answer
+        if not (layout.resized or Flag.RESIZED in exchange.reply.flags):
+            sizes = f"{size_text(query.pixels)} with {size_text(answer)}"
+            raise TargetError(f"the target answered {sizes}, at another scale than other images")
+        levels = self.levels(answer)
+        return levels.from_unit(resize(levels.to_unit(answer), size))
 
-    def cases(self) -> Iterator[Case]:
-        marks = chain(self.marks, repeat(None))
-        return (replace(case, mark=mark) for case, mark in zip(self._cases(), marks, strict=False))
+    def levels(self, answer: Pixels) -> Range:
+        return self.layout.depths.outputs.of(answer)
 
-    def enlarged(self, case: Case) -> Pixels:
-        """The query in [0, 1], pixel for pixel beside its answer."""
-        scale = self.geometry.scale
-        return self.depths.inputs.of(case.query).to_unit(case.cut(case.query.repeat(scale, 0).repeat(scale, 1)))
+    def for_attack(self, exchange: Exchange) -> Exchange:
+        if not self.lone:
+            return exchange
+        (rows, columns), scale = self.training_part, self.layout.geometry.scale
+        query = replace(exchange.query, pixels=exchange.query.pixels[:rows, :columns])
+        return Exchange(query, Reply(self.pixels(exchange)[: rows * scale, : columns * scale]))
 
-    def _cases(self) -> Iterator[Case]:
-        for exchange in self.store.exchanges(draw_part(1) if self.lone else TEST):
-            query, answer, truth = exchange.query, self._answer(exchange), exchange.query.truth
-            truth = self.depths.inputs.to_unit(truth) if truth is not None and truth.shape == answer.shape else None
-            if not self.lone:
-                yield Case(query.name, query.pixels, answer, truth)
-                continue
-            rows, columns = (length * self.geometry.scale for length in _training_part(query.pixels))
-            top, left = rows % answer.shape[0], columns % answer.shape[1]
-            held = answer[top:, left:]
-            yield Case(query.name, query.pixels, held, None, (top, left, held.shape[0], held.shape[1]))
-            return
-
-    def _answer(self, exchange: Exchange) -> Pixels:
-        answer = with_channels(_image(exchange), self.geometry.outputs, f"the answer to {exchange.query.name}")
-        levels = self.depths.outputs.of(answer)
-        size = tuple(length * self.geometry.scale for length in exchange.query.pixels.shape[:2])
-        if answer.shape[:2] != size:
-            answer = levels.from_unit(resize(levels.to_unit(answer), size))
-        return levels.to_unit(answer)
+    @property
+    def training_part(self) -> tuple[int, int]:
+        """Of a lone pair, the rows and columns from the top left. The end of the longer side is held out."""
+        height, width = self.layout.first.shape[:2]
+        if height > width:
+            return height - height // HELD_OUT_SHARE, width
+        return height, width - width // HELD_OUT_SHARE
 
 
-def _image(exchange: Exchange) -> Pixels:
+def picture_in(exchange: Exchange) -> Pixels:
     if not isinstance(exchange.reply.answer, np.ndarray):
         raise TargetError(f"the target answered {exchange.query.name} with class scores, and others with images")
     return exchange.reply.answer
 
 
-def _training_part(query: Pixels) -> tuple[int, int]:
-    """Rows and columns from the top left. The end of the longer side is held out."""
-    height, width = query.shape[:2]
-    return (height - height // HELD_OUT_SHARE, width) if height > width else (height, width - width // HELD_OUT_SHARE)
+def _no_shallower(outputs: Ranges, inputs: Ranges) -> Ranges:
+    """Dark answers to 12-bit images are 12-bit too. On a scale of their own, they would pass for the inputs."""
+    deep = [ranges.known["uint16"] for ranges in (outputs, inputs) if "uint16" in ranges.known]
+    if "uint16" not in outputs.known:
+        return outputs
+    return Ranges(outputs.known | {"uint16": max(deep, key=lambda levels: levels.high)})

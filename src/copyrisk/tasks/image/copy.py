@@ -1,92 +1,70 @@
 """A finished copy of an image-to-image model: stored as plain weights, and run on images of any size."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from pydantic import BaseModel
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import nn
 
 from copyrisk.atomic import replacing
 from copyrisk.devices import current_device
-from copyrisk.errors import InputError, brief
-from copyrisk.images.pixels import Pixels, Range, Ranges, with_channels
+from copyrisk.errors import InputError
+from copyrisk.images.pixels import Pixels, with_channels
+from copyrisk.images.read import file_format
+from copyrisk.images.sources import Entry
+from copyrisk.images.write import write_bands, write_image
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
-from copyrisk.papers.single_query.networks.adapter import TILE, Adapted, round_up
-from copyrisk.tasks.image.networks.corrected import Corrected, Difference
-from copyrisk.tasks.image.networks.geometry import Geometry
-from copyrisk.tasks.image.networks.linear import Filter
-from copyrisk.tasks.image.networks.own import as_student, in_file
+from copyrisk.networks.storage import reading_copy, save_weights
+from copyrisk.progress import Progress
+from copyrisk.tasks.copy import Copy, Shapes
+from copyrisk.tasks.image.depths import Depths
+from copyrisk.tasks.image.networks.blueprint import Blueprint
+from copyrisk.tasks.image.networks.corrected import Corrected
+from copyrisk.tasks.image.networks.geometry import TILE, Geometry, round_up
+from copyrisk.tasks.image.networks.own import in_file
 from copyrisk.tasks.image.networks.same import Same
-from copyrisk.tasks.image.networks.unet import UNet
-from copyrisk.tasks.image.students import PUBLISHED
 from copyrisk.tensors import to_array, to_tensor
 
-
-class Blueprint(BaseModel):
-    """What rebuilds a network round its weights. `edges` and `views` are set by the fast recipe alone."""
-
-    student: str
-    geometry: Geometry
-    widths: tuple[int, ...] = ()
-    depths: tuple[int, ...] = ()
-    edges: str | None = None
-    views: tuple[int, ...] = ()
-
-    def build(self, own: nn.Module | None = None) -> nn.Module:
-        """`own` is the architecture of a student that is not in the catalogue."""
-        net: nn.Module
-        if self.student == "unet":
-            net = UNet(self.geometry, self.widths, self.depths)
-        else:
-            net = PUBLISHED[self.student](self.geometry) if own is None else as_student(own, self.geometry)
-            net = Difference(net, self.geometry) if self.edges else net
-        return Corrected(Filter(self.geometry, self.edges), net, self.views) if self.edges else net
-
-
-class Depths(BaseModel):
-    """How stored values map to [0, 1] on either side, and which type answers which type of input."""
-
-    inputs: Ranges
-    outputs: Ranges
-    types: dict[str, str]
-
-    def of_answer(self, query: Pixels) -> Range:
-        dtype, own = query.dtype.name, self.inputs.of(query)
-        if own == self.inputs.known.get(dtype) and dtype in self.types:
-            return self.outputs.known[self.types[dtype]]
-        changed = [answer for asked, answer in self.types.items() if asked != answer]
-        return self.outputs.known[changed[0]] if changed else own
+STREAM_PIXELS = 2**24  # A larger answer is written as it is made, and is never held whole.
 
 
 class Header(BaseModel):
-    """Kept in the metadata of the safetensors file. With `graph`, the network is the ONNX file beside it."""
+    """With `graph`, the network is the ONNX file beside this one."""
 
     blueprint: Blueprint
     depths: Depths
     graph: bool = False
+    tile: int | None = None
 
 
 @dataclass
-class ImageCopy:
-    """Call it with an H×W×C array to get what the target would answer, at the same depth."""
+class ImageCopy(Copy):
+    """Call it with an H×W×C array to get what the target would answer, at the same depth.
+
+    Without a `blueprint`, the network is stored as an ONNX graph. `tile` overrides the network's own.
+    """
 
     model: nn.Module
     geometry: Geometry
     depths: Depths
+    blueprint: Blueprint | None = None
+    tile: int | None = None
 
     def __post_init__(self) -> None:
-        self.model.eval().to(current_device())
+        self.device = current_device()
+        self.model.eval().to(self.device)
 
     def __call__(self, image: Pixels, name: str = "the image") -> Pixels:
         return np.concatenate(list(self.bands(np.atleast_3d(image), name)))
 
-    def limit_views(self, most: int | None) -> None:
+    def limit_views(self, most: int) -> None:
         if isinstance(self.model, Corrected):
             self.model.views = self.model.views[:most]
 
@@ -99,29 +77,74 @@ class ImageCopy:
             tiles = []
             for columns, keep_columns in self._spans(image.shape[1], margin):
                 with torch.no_grad():
-                    y = self.model(to_tensor(levels.to_unit(image[rows, columns])).to(current_device()))
+                    y = self.model(to_tensor(levels.to_unit(image[rows, columns])).to(self.device))
                 tiles.append(stored.from_unit(to_array(y.nan_to_num())[keep_rows, keep_columns]))
             yield np.concatenate(tiles, axis=1)
 
     def _spans(self, length: int, margin: int) -> Iterator[tuple[slice, slice]]:
         """What each tile reads of the input, and keeps of its output."""
-        tile = next((layer.tile for layer in self.model.modules() if isinstance(layer, Adapted)), TILE)
+        own = (getattr(layer, "tile", None) for layer in self.model.modules())
+        tile = self.tile or next((side for side in own if isinstance(side, int)), TILE)
         step, scale = length if length <= 1.5 * tile else tile, self.geometry.scale
         for start in range(0, length, step):
             before = min(start, margin)
             yield slice(start - before, start + step + margin), slice(before * scale, (before + step) * scale)
 
+    def save(self, path: Path) -> None:
+        """A user's own architecture is kept as an ONNX graph, so that opening a run never runs its code."""
+        unknown = any(isinstance(layer, Same) and not layer.rebuildable for layer in self.model.modules())
+        graph = unknown or self.blueprint is None or in_file(self.blueprint.student)
+        if graph:
+            write_graph(clipped(self.model, self.depths), self.geometry, path.with_suffix(".onnx"))
+        blueprint = self.blueprint or Blueprint(student="", geometry=self.geometry)
+        save_weights(self.model, Header(blueprint=blueprint, depths=self.depths, graph=graph, tile=self.tile), path)
+
     @classmethod
     def load(cls, path: Path, own: nn.Module | None = None) -> Self:
         """`own` is as for `Blueprint.build`, where the caller has it."""
-        try:
-            with safe_open(path, "pt") as file:
-                header = Header.model_validate_json(file.metadata()["copyrisk"])
+        with reading_copy(path, Header) as header:
             as_graph = header.graph and own is None
             model = OnnxModule(path.with_suffix(".onnx")) if as_graph else _rebuilt(header.blueprint, path, own)
-        except (OSError, SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise InputError(f"cannot read the copy {path}: {brief(error)}") from error
-        return cls(model, header.blueprint.geometry, header.depths)
+        return cls(model, header.blueprint.geometry, header.depths, header.blueprint, header.tile)
+
+    def destinations(self, entries: list[Entry], out: Path) -> list[Path]:
+        """An answer is `<stem>.png` or `<stem>.tif`, and no two may share a stem."""
+        owners: dict[str, Entry] = {}
+        for entry in entries:
+            owner = owners.setdefault(entry.stem.casefold(), entry)
+            if owner.path != entry.path:
+                raise InputError(f"{owner.name} and {entry.name} would be written to the same file: rename one")
+        return [out / f"{entry.stem}{suffix}" for entry in owners.values() for suffix in (".png", ".tif")]
+
+    def write_answers(self, entries: list[Entry], out: Path, progress: Progress) -> Iterator[Path]:
+        files = [list(pages) for _, pages in groupby(entries, lambda entry: entry.stem)]
+        for done, pages in enumerate(files):
+            progress("Applying", done / len(files))
+            yield self._answer_file(pages, out)
+
+    def write_onnx(self, path: Path) -> tuple[nn.Module, Shapes]:
+        model, channels = self.model, self.geometry.inputs
+        if isinstance(model, OnnxModule):
+            shutil.copyfile(model.path, path)
+        else:
+            model = clipped(model, self.depths)
+            write_graph(model, self.geometry, path)
+        return model, [(1, channels, 64, 48), (3, channels, 37, 53)]
+
+    def _answer_file(self, pages: list[Entry], folder: Path) -> Path:
+        first = pages[0]
+        stem, tiff = folder / first.stem, first.path is not None and file_format(first.path) == "tiff"
+        if len(pages) > 1:
+            return write_image(stem, (self(page.load(), page.name) for page in pages), len(pages), tiff=tiff)
+        image, scale = first.load(), self.geometry.scale
+        if image[..., 0].size * scale**2 > STREAM_PIXELS:
+            return write_bands(stem, self.bands(image, first.name), len(image) * scale, tiff=tiff)
+        return write_image(stem, [self(image, first.name)], 1, tiff=tiff)
+
+
+def clipped(model: nn.Module, depths: Depths) -> nn.Module:
+    """Answers of a whole type cannot pass black or white, so neither does an exported graph."""
+    return model if "float32" in depths.types.values() else nn.Sequential(model, nn.Hardtanh(0, 1))
 
 
 def _rebuilt(blueprint: Blueprint, path: Path, own: nn.Module | None) -> nn.Module:
@@ -135,21 +158,6 @@ def _rebuilt(blueprint: Blueprint, path: Path, own: nn.Module | None) -> nn.Modu
     model = blueprint.build(own)
     model.load_state_dict(weights)
     return model
-
-
-def plain_weights(model: nn.Module) -> dict[str, torch.Tensor]:
-    return {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
-
-
-def save_copy(model: nn.Module, blueprint: Blueprint, depths: Depths, path: Path) -> None:
-    """A user's own architecture is kept as an ONNX graph, so that opening a run never runs its code."""
-    unknown = any(isinstance(layer, Same) and not layer.rebuildable for layer in model.modules())
-    graph = unknown or in_file(blueprint.student)
-    if graph:
-        write_graph(model, blueprint.geometry, path.with_suffix(".onnx"))
-    header = Header(blueprint=blueprint, depths=depths, graph=graph)
-    with replacing(path) as partial:
-        partial.write_bytes(save(plain_weights(model), {"copyrisk": header.model_dump_json()}))
 
 
 def write_graph(model: nn.Module, geometry: Geometry, path: Path) -> None:

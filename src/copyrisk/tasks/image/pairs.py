@@ -1,81 +1,54 @@
-"""Answers that the user already has, as before/after pairs."""
+"""Before/after pairs as a run's stored answers."""
 
 import heapq
-import os
 from collections.abc import Iterator
-from dataclasses import asdict
-from itertools import chain, islice
-from pathlib import Path
+from itertools import islice
 
 from copyrisk.errors import InputError
 from copyrisk.images.align import align
-from copyrisk.images.pairs import match_pairs
 from copyrisk.images.pixels import Pixels, Ranges, centre_crop, digest, size_text, with_channels
-from copyrisk.images.sources import Entry, Source
-from copyrisk.pipeline.live import large_enough
-from copyrisk.pipeline.source import Origin, images_digest
-from copyrisk.progress import Progress
-from copyrisk.runs.store import TEST, Exchange, Query, Store, draw_part
+from copyrisk.images.sources import Entry
+from copyrisk.runs import facts
+from copyrisk.runs.parts import TEST, draw_part
+from copyrisk.runs.store import Exchange, Query, Store
 from copyrisk.settings import Settings, Size
 from copyrisk.targets.base import Reply
+from copyrisk.tasks.dataset import common_channels, split
 from copyrisk.tasks.image.attack.queries import detail
-from copyrisk.tasks.image.dataset import CANDIDATES, TEST_SIDE, common_channels, share, split
+from copyrisk.tasks.image.dataset import CANDIDATES, TEST_SIDE, held_out, large_enough, share
 
 Pair = tuple[Entry, Entry]
 
 
-def test_folders(test: Source) -> tuple[Path, Path]:
-    """With pairs, --test is a folder that holds `input` and `output`."""
-    if isinstance(test, str | os.PathLike) and all((Path(test) / side).is_dir() for side in ("input", "output")):
-        return Path(test) / "input", Path(test) / "output"
-    raise InputError("with --pair there is no target to answer --test images: give --test-pair INPUT OUTPUT")
-
-
-class Paired(Origin):
-    def __init__(self, pair: tuple[Source, Source], test: tuple[Source, Source] | None, settings: Settings):
-        if settings.degrade:
-            raise InputError("--degrade needs a target to ask, so it cannot go with --pair")
-        self.settings, self.pairs = settings, match_pairs(*pair)
-        self.tests = None if test is None else match_pairs(*test)
-        after = pair[1]
-        self.name = f"the model behind {Path(after).name if isinstance(after, str | os.PathLike) else 'the pair'}"
-        self.identity = {
-            "target": None,
-            "images": images_digest(chain(*self.pairs)),
-            "test": images_digest(chain(*self.tests)) if self.tests else None,
-        }
+class PairReader:
+    def __init__(self, pairs: list[Pair], tests: list[Pair] | None, settings: Settings) -> None:
+        self.settings = settings
+        self.pool, self.tests = split(pairs, tests, settings, held_out(len(pairs), settings))
+        sample = (self.pool[:CANDIDATES] + self.tests)[: 2 * CANDIDATES]
+        self._channels = [common_channels(pair[side].load() for pair in sample) for side in (0, 1)]
         # A lone pair may be two panels, cut by hand. In a set, a shift is the model's own doing.
-        self._lone = [pairs[0] for pairs in (self.pairs, self.tests or []) if len(pairs) == 1]
+        self._lone = [given[0] for given in (pairs, tests or []) if len(given) == 1]
         self._scale = 0
 
-    def gather(self, store: Store, progress: Progress) -> None:
-        progress("Reading pairs", 0)
-        pool, tests = split(self.pairs, self.tests, self.settings)
-        count = self.settings.queries or 1
-        sample = (pool[:CANDIDATES] + tests)[: 2 * CANDIDATES]
-        self._channels = [common_channels(pair[side].load() for pair in sample) for side in (0, 1)]
-        with store.transaction():
-            self._add(store, TEST, (self._exchange(pair, self.settings.test_size) for pair in tests))
-            taken = store.origins(TEST)
-            for draw in range(1, self.settings.draws + 1):
-                offered = (self._exchange(pair, self.settings.query_size) for pair in share(pool, self.settings, draw))
-                free = (exchange for exchange in offered if exchange.query.origin not in taken)
-                if self.settings.recipe == "fast" and count < CANDIDATES:
-                    free = iter(_most_detailed(islice(free, CANDIDATES), count))  # type: ignore[assignment]
-                self._add(store, draw_part(draw), islice(free, count))
-                if not (found := store.planned(draw_part(draw))):
-                    raise InputError("every pair is also a test pair: the attack needs its own")
-                if found < count:
-                    store.warn([f"Only {found} of the {count} pairs asked for were left beside the test pairs."])
-            inputs = ((part, one.query.pixels) for part in store.parts() for one in store.exchanges(part))
-            ranges = Ranges.measure(image for part, image in inputs if part != TEST or image.dtype.kind == "u")
-            store.set_fact("ranges", asdict(ranges))
-            store.set_fact("source", "pairs")
-            store.set_fact("gathered", True)
-
-    def _add(self, store: Store, part: str, exchanges: Iterator[Exchange]) -> None:
-        for exchange in exchanges:
-            store.add(part, [exchange.query if part == TEST else large_enough(exchange.query)], [exchange.reply])
+    def store(self, store: Store, most_detailed: bool) -> None:
+        """The attack gets all pairs that are no tests, unless `--queries` allows it fewer."""
+        settings, count = self.settings, self.settings.queries or len(self.pool)
+        for exchange in (self._exchange(pair, settings.test_size) for pair in self.tests):
+            store.add(TEST, [exchange.query], [exchange.reply])
+        taken = {exchange.query.origin for exchange in store.exchanges(TEST)}
+        for draw in range(1, settings.draws + 1):
+            offered = (
+                self._exchange(one, settings.query_size) for one in share(self.pool, count, settings.draws, draw)
+            )
+            usable = _large_enough((one for one in offered if one.query.origin not in taken), store)
+            if most_detailed and count < min(CANDIDATES, len(self.pool)):
+                usable = iter(_most_detailed(islice(usable, CANDIDATES), count))
+            for exchange in islice(usable, count):
+                store.add(draw_part(draw), [exchange.query], [exchange.reply])
+            if not store.planned(draw_part(draw)):
+                raise InputError("every pair is also a test pair: the attack needs its own")
+        inputs = ((part, one.query.pixels) for part in store.parts() for one in store.exchanges(part))
+        store.set(facts.RANGES, Ranges.measure(x for part, x in inputs if part != TEST or x.dtype.kind == "u"))
 
     def _exchange(self, pair: Pair, size: Size | None) -> Exchange:
         x, y = (with_channels(e.load(), n, str(e.path or e.name)) for e, n in zip(pair, self._channels, strict=True))
@@ -96,6 +69,22 @@ class Paired(Origin):
         top, left = ((whole - kept) // 2 * scale for whole, kept in zip(x.shape[:2], part.shape, strict=False))
         answer: Pixels = y[top : top + part.shape[0] * scale, left : left + part.shape[1] * scale]
         return Exchange(Query(name, part.copy(), origin=origin), Reply(answer.copy(), tuple(notes)))
+
+
+def _large_enough(exchanges: Iterator[Exchange], store: Store) -> Iterator[Exchange]:
+    """A pair that is too small is left out, unless all are."""
+    objection, found = None, False
+    for exchange in exchanges:
+        try:
+            large_enough(exchange.query)
+        except InputError as error:
+            objection = error
+            store.warn([f"A pair was left out, since {error}."])
+        else:
+            found = True
+            yield exchange
+    if objection and not found:
+        raise objection
 
 
 def _most_detailed(exchanges: Iterator[Exchange], count: int) -> list[Exchange]:

@@ -6,33 +6,37 @@ import numpy as np
 
 from copyrisk.images.pixels import Pixels, Range, centre_crop
 from copyrisk.images.write import write_image
-from copyrisk.runs.result import DIFFERENCE_GAIN, Sample
-from copyrisk.tasks.image.answers import Case, Evidence
-from copyrisk.tasks.image.copy import ImageCopy
-from copyrisk.tasks.image.scoring import Scores, predict
+from copyrisk.runs.image import DIFFERENCE_GAIN, Sample
+from copyrisk.runs.store import Exchange
+from copyrisk.tasks.copy import Copy
+from copyrisk.tasks.image.answers import StoredImages
+from copyrisk.tasks.image.cases import Case, cases, enlarged_query
+from copyrisk.tasks.image.scoring import PictureScores, guess_at
 
 SIDE = 640  # of a larger image, the centre is shown at full detail
 
 
-def save_samples(copy: ImageCopy, scores: Scores, evidence: Evidence, folder: Path) -> list[Sample]:
-    order = np.argsort(scores.images)[::-1].tolist()
+def save_samples(
+    copy: Copy, scores: PictureScores, answers: StoredImages, query: Exchange, folder: Path
+) -> list[Sample]:
+    order = np.argsort(scores.each)[::-1].tolist()
     ranks = {order[0]: "best", order[len(order) // 2]: "median", order[-1]: "worst"}
     ranks = {order[0]: "only"} if len(order) == 1 else ranks
     samples = []
-    for index, case in enumerate(evidence.cases()):
+    for index, case in enumerate(cases(answers)):
         if index in ranks:
-            guess = scores.guesses[index] if index in scores.guesses else predict(copy, case)
-            _save_case(evidence, case, guess, folder / ranks[index])
-            samples.append(Sample(rank=ranks[index], name=case.name, psnr=scores.images[index]))
-    for side, image in zip(("input", "target"), next(evidence.pairs(1)), strict=True):
-        reach = SIDE // evidence.geometry.scale * (1 if side == "input" else evidence.geometry.scale)
-        _save(centre_crop(image, reach, reach), folder / f"query-{side}", reach)
+            guess = guess_at(index, case, copy, scores, answers)
+            _save_case(answers, case, guess, folder / ranks[index])
+            samples.append(Sample(rank=ranks[index], name=case.name, psnr=scores.each[index]))
+    scale = answers.layout.geometry.scale
+    _save(answers.layout.depths.inputs.to_unit(query.query.pixels), folder / "query-input", SIDE // scale)
+    _save(answers.unit(query), folder / "query-target", SIDE // scale * scale)
     return sorted(samples, key=lambda sample: -sample.psnr)
 
 
-def _save_case(evidence: Evidence, case: Case, guess: Pixels, stem: Path) -> None:
+def _save_case(answers: StoredImages, case: Case, guess: Pixels, stem: Path) -> None:
     pictures = {
-        "input": evidence.enlarged(case),
+        "input": enlarged_query(answers, case),
         "target": case.answer,
         "copy": guess,
         "difference": DIFFERENCE_GAIN * np.abs(guess - case.answer).mean(axis=2, keepdims=True),

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from pydantic import Field, field_validator
 
-from copyrisk.defences.base import Chance, ImageDefence
 from copyrisk.images.pixels import LUMA, Pixels, Range
+from copyrisk.tasks.image.defences import PictureDefence
 
 Place = Literal["top-left", "top", "top-right", "left", "centre", "right", "bottom-left", "bottom", "bottom-right"]
 
 
-class Watermark(ImageDefence, frozen=True):
+class Watermark(PictureDefence, frozen=True):
     """text, or logo=FILE; place, size (share of the area), opacity, tiles (a side)"""
 
     text: str = Field("SAMPLE", pattern=r"\S", max_length=200)
@@ -34,7 +34,10 @@ class Watermark(ImageDefence, frozen=True):
             raise ValueError("it is wholly transparent")
         return logo
 
-    def __call__(self, query: Pixels, answer: Pixels, chance: Chance) -> Pixels:
+    def files(self) -> list[Path]:
+        return [self.logo.expanduser()] if self.logo else []
+
+    def changed(self, answer: Pixels) -> Pixels:
         marked = answer.copy()
         for box, stamp in self._stamps(*answer.shape[:2]):
             colour = stamp[..., :3] if answer.shape[2] == 3 else (stamp[..., :3] @ LUMA)[..., None]

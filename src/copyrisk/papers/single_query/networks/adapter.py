@@ -7,16 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from copyrisk.errors import InputError
-from copyrisk.tasks.image.networks.geometry import Geometry
+from copyrisk.tasks.image.networks.geometry import TILE, Geometry, round_up
 from copyrisk.tasks.image.networks.linear import Filter
 from copyrisk.tensors import run_padded
 
-TILE = 384  # pixels a side
 OWN_SCALES = (2, 3, 4, 8)  # that super-resolution networks have layers for
-
-
-def round_up(length: int, multiple: int) -> int:
-    return -(-length // multiple) * multiple
 
 
 class Adapted(nn.Module):

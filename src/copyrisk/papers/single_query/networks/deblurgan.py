@@ -2,8 +2,9 @@
 
 from torch import nn
 
+from copyrisk.networks.layers import Residual
 from copyrisk.papers.single_query.networks.adapter import Adapted
-from copyrisk.papers.single_query.networks.layers import Residual, conv, instance_normed
+from copyrisk.papers.single_query.networks.layers import conv, instance_normed
 from copyrisk.tasks.image.networks.geometry import Geometry
 
 WIDTH, BLOCKS = 64, 9

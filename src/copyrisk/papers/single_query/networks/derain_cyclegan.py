@@ -6,8 +6,9 @@ A recurrent detector marks the rain, and a U-Net with dilated convolutions redra
 import torch
 from torch import Tensor, nn
 
+from copyrisk.networks.layers import Residual
 from copyrisk.papers.single_query.networks.adapter import Adapted
-from copyrisk.papers.single_query.networks.layers import Residual, conv
+from copyrisk.papers.single_query.networks.layers import conv
 from copyrisk.tasks.image.networks.geometry import Geometry
 
 WIDTH, ROUNDS = 32, 6

@@ -22,3 +22,7 @@ class DnCNN(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.base(x) - self.layers(self.enlarge(x))
+
+
+def plain_dncnn(geometry: Geometry) -> DnCNN:
+    return DnCNN(geometry, batch_norm=False)

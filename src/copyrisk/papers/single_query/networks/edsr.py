@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from copyrisk.papers.single_query.networks.layers import Residual, conv, shuffle_factors
+from copyrisk.networks.layers import Residual
+from copyrisk.papers.single_query.networks.layers import conv, shuffle_factors
 from copyrisk.tasks.image.networks.geometry import Geometry
 
 WIDTH, BLOCKS = 64, 16

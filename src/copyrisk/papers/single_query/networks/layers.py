@@ -1,11 +1,6 @@
 """Pieces that several published networks share."""
 
-from torch import Tensor, nn
-
-
-class Residual(nn.Sequential):
-    def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
+from torch import nn
 
 
 def conv(inputs: int, outputs: int, side: int = 3, stride: int = 1, *, bias: bool = True) -> nn.Conv2d:

@@ -11,10 +11,10 @@ from copyrisk.tasks.image.networks.geometry import Geometry
 DEPTHS, REFINEMENT = (4, 6, 6, 8), 4
 
 
-def check_installed() -> None:
+def check_installed(student: str = "restormer") -> None:
     if find_spec("spandrel_extra_arches") is None:
         raise InputError(
-            "the student 'restormer' comes from a package whose licence bars commercial use, so it is an extra: "
+            f"the student {student!r} comes from a package whose licence bars commercial use, so it is an extra: "
             "pip install 'copyrisk[restormer]'"
         )
 

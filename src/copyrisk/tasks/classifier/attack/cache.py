@@ -7,13 +7,14 @@ from torch import Tensor
 
 from copyrisk.atomic import replacing
 
-PLAN, QUERIES, FEATURES = "plan.json", "queries.safetensors", "features.safetensors"  # in a fit's folder
+# In a fit's folder: the candidates that were asked about, those of them that were answered, and the features.
+QUERIES, ANSWERED, FEATURES = "queries.safetensors", "answered.safetensors", "features.safetensors"
 
 
-def stash(tensor: Tensor, path: Path) -> None:
+def save_tensor(tensor: Tensor, path: Path) -> None:
     with replacing(path) as partial:
         partial.write_bytes(save({"tensor": tensor.cpu().contiguous()}))
 
 
-def stashed(path: Path) -> Tensor:
+def load_tensor(path: Path) -> Tensor:
     return load(path.read_bytes())["tensor"]

@@ -14,12 +14,12 @@ MANY_CLASSES = 20  # with fewer, each is likely to span many of ImageNet's
 MOST_WEIGHED = 2**21  # logits for each member; a few weights need no more
 
 
-class Panel:
+class Ensemble:
     """Heads fitted to the answers for `ids`, as far as those have features."""
 
     def __init__(self, backbones: list[Backbone], features: Tensor, answered: Answered, ids: Tensor) -> None:
         rows = ((ids >= 0) & (ids < len(features))).nonzero()[:, 0]
-        self.features, self.ids, self.classes = features, ids[rows], answered.classes
+        self.features, self.rows, self.ids, self.classes = features, rows, ids[rows], answered.classes
         self.labels = answered.labels[rows].to(features.device)
         known, wanted = features[self.ids], targets(answered, rows).to(features.device)
         self.heads: dict[tuple[int, int], Head] = {}
@@ -38,20 +38,21 @@ class Panel:
                 self.names.append(f"{backbone.title}'s own ImageNet head")
 
     def held_out(self, network: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Every member's logits for answers that it has not learned from, and those answers.
+        """Every member's logits for answers that it has not learned from, and their places among `rows`.
 
         `network` is the network's logits for the first candidates, which it never trains on.
         """
         logits = torch.stack([head.unseen for head in self.heads.values()])
         if network is None:
-            return logits[:, : MOST_WEIGHED // self.classes], self.labels[: MOST_WEIGHED // self.classes]
-        rows = self.ids < len(network)
-        return torch.cat([logits[:, rows], network[None, self.ids[rows]]]), self.labels[rows]
+            places = torch.arange(min(len(self.ids), MOST_WEIGHED // self.classes))
+            return logits[:, places], places
+        places = (self.ids < len(network)).nonzero()[:, 0]
+        return torch.cat([logits[:, places], network[None, self.ids[places]]]), places
 
     def opinions(self, ids: Tensor, network: Tensor | None = None, check: Tensor | None = None) -> Tensor:
         """The vote's probabilities. `network` has the logits for `ids`, and `check` those for `held_out`."""
-        logits, labels = self.held_out(check)
-        featured = ids < len(self.features)
+        logits, places = self.held_out(check)
+        labels, featured = self.labels[places], ids < len(self.features)
         votes = [head.logits(self.features[:, start:stop])[ids[featured]] for (start, stop), head in self.heads.items()]
         if network is None:
             return vote(torch.stack(votes), weigh(logits, labels)).softmax(1)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from copyrisk.devices import eigh
 from copyrisk.tasks.classifier.attack.job import Answered
 from copyrisk.tasks.classifier.networks.stack import vote
 
@@ -40,7 +41,7 @@ def ridge(features: Tensor, wanted: Tensor) -> Head:
     spread = features.std(0, correction=0)
     scale = 1 / ((spread + 0.1 * spread.mean() + 1e-6) * width**0.5)
     x, y = (features - centre) * scale, wanted - bias
-    powers, axes = torch.linalg.eigh(x @ x.T if count < width else x.T @ x)
+    powers, axes = eigh(x @ x.T if count < width else x.T @ x)
     powers, axes = powers[powers > 1e-3], axes[:, powers > 1e-3]
     left = axes if count < width else x @ axes / powers.sqrt()
     along, squares = left.T @ y, left.square()

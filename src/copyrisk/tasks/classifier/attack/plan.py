@@ -42,11 +42,12 @@ class Plan(BaseModel):
     candidates: int
     held_out: int  # the first answers, which the network never sees
     batch: int = 128
+    unavailable: list[str] = []  # backbones that could not be downloaded
 
 
 def first_round(job: Job) -> int:
     """How many queries are random pool images."""
-    return min(job.oracle.budget, len(job.pool), max(16, job.oracle.budget * 2 // 5))
+    return min(job.budget, len(job.pool), max(16, job.budget * 2 // 5))
 
 
 def pretrained(ladder: dict[str, int]) -> dict[str, int]:
@@ -63,10 +64,10 @@ def affordable(shape: tuple[int, int, int], each: float, ladder: tuple[dict[str,
     return next((rung for rung in reversed(rungs) if rung and flops(rung) <= each), PATCHES)
 
 
-def plan(job: Job, budget: Budget, device: torch.device) -> Plan:
+def plan(job: Job, budget: Budget, device: torch.device, at_random: bool) -> Plan:
     speed = _speed(device) if budget.seconds else STEP_FLOPS
     work = speed * (budget.seconds or budget.steps or 0)
-    queries, classes = job.oracle.budget, job.oracle.answered().classes
+    queries, classes = job.budget, job.answered().classes
     first = first_round(job)
 
     # A head on features is near its best after a few thousand answers; a network keeps gaining.
@@ -85,7 +86,7 @@ def plan(job: Job, budget: Budget, device: torch.device) -> Plan:
         network = _network(job, work * (1 - share), classes, least_images=1_000)
         share = share if network else 0.7
 
-    candidates = queries if job.student == "random" and network is None else min(len(job.pool), 8 * queries)
+    candidates = queries if at_random and network is None else min(len(job.pool), 8 * queries)
     candidates = max(candidates, queries if queries <= len(job.pool) else queries * 3 // 2)
     if network:
         room = MOST_PIXELS // (job.pool.shape[0] * network.side**2 + 16 * network.outputs)
@@ -103,13 +104,14 @@ def plan(job: Job, budget: Budget, device: torch.device) -> Plan:
         network=network,
         candidates=candidates,
         held_out=min(first // 4, 1000, featured),
+        unavailable=[name for name in LADDER[-1] if name not in pretrained(LADDER[-1])],
         batch=64 if budget.seconds and network and work * (1 - share) < 3 * network.flops * FEW_IMAGES else 128,
     )
 
 
 def _network(job: Job, work: float, classes: int, least_images: int = 20_000) -> Size | None:
     """The largest network that the work can train well, if it has enough answers to learn from."""
-    queries, longest = job.oracle.budget, max(job.pool.shape[1:])
+    queries, longest = job.budget, max(job.pool.shape[1:])
     if queries < max(20 * classes, 200):
         return None
     outputs = classes + classes // 4 + 2  # later answers may bring new classes

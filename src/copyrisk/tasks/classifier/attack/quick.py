@@ -21,7 +21,7 @@ def quick_copies(job: Job, subsets: Sequence[Tensor], images: Images) -> list[Te
     """For each subset of the answers' positions, the classes that a ridge head fitted to it gives `images`."""
     if not subsets:
         return []
-    device, answered = current_device(), job.oracle.answered()
+    device, answered = current_device(), job.answered()
     used, places = torch.cat(list(subsets)).unique(return_inverse=True)
     sides = affordable(images.shape, WORK / (len(used) + len(images)), LADDER)
     (backbone,) = started(sides, images.shape, answered.images[used[:32].tolist()].to(device) / 255)

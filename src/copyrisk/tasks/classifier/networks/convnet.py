@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from copyrisk.devices import eigh
+from copyrisk.networks.layers import Residual
 from copyrisk.tasks.classifier.networks.resize import Resize
 
 UNKNOWN = -10.0  # the logit of a class that the network has no output for
@@ -20,11 +22,6 @@ class Size(NamedTuple):
     def flops(self) -> float:
         """For one image, forwards."""
         return 2 * 9 * (self.side / 2) ** 2 * (90 * self.width + 4.8 * self.width**2)
-
-
-class Residual(nn.Sequential):
-    def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
 
 
 class ConvNet(nn.Module):
@@ -67,7 +64,7 @@ class ConvNet(nn.Module):
 def whitening(images: Tensor, side: int, count: int) -> Tensor:
     """Filters for the leading principal components of patches, each scaled to unit variance."""
     patches = F.unfold(images, side, stride=2).mT.flatten(0, 1)
-    variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
+    variances, axes = eigh(patches.T @ patches / len(patches))
     return (axes / (variances.clamp(min=0) + 5e-4).sqrt()).T[-count:].reshape(count, -1, side, side)
 
 

@@ -15,7 +15,6 @@ class Blueprint(BaseModel):
     backbones: dict[str, int]  # each one's name and the side that it sees
     heads: list[tuple[int, int]]  # the span of the backbones' joined features that each one reads
     network: Size | None
-    random_queries: int
 
 
 class Stack(Committee):
@@ -36,8 +35,11 @@ class Stack(Committee):
         for name in ("weights", "sharpness"):
             self.register_buffer(name, torch.ones(len(self.heads) + bool(self.network)))
 
-    def logits(self, x: Tensor) -> Tensor:
-        features = torch.cat([backbone(x) for backbone in self.backbones], 1)
+    def features(self, x: Tensor) -> Tensor:
+        return torch.cat([backbone(x) for backbone in self.backbones], 1)
+
+    def logits(self, x: Tensor, features: Tensor | None = None) -> Tensor:
+        features = self.features(x) if features is None else features
         votes = [head(features[:, start:stop]) for head, (start, stop) in zip(self.heads, self.spans, strict=True)]
         if self.network:
             votes.append(with_classes(self.network(x), self.classes))
@@ -46,8 +48,9 @@ class Stack(Committee):
     def members(self, x: Tensor) -> Tensor:
         return (self.logits(x) * self.sharpness[:, None, None]).softmax(2)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return vote(self.logits(x), self.weights).softmax(1)
+    def forward(self, x: Tensor, features: Tensor | None = None) -> Tensor:
+        """`features` are those of `x`, where the caller has them already."""
+        return vote(self.logits(x, features), self.weights).softmax(1)
 
 
 def vote(logits: Tensor, weights: Tensor) -> Tensor:

@@ -124,17 +124,17 @@ class Jpeg:
     def __call__(self, answer: Tensor, guess: Tensor) -> Tensor:
         """The guess, moved as far as the answer shows it to be wrong."""
         seen, planes = _planes(answer), _planes(guess)
-        mended, steps = seen.clone(), tables()[self.quality - 1]
-        _mend(mended[0], seen[0], planes[0], self.offset, False, steps[0])
+        cleaned, steps = seen.clone(), tables()[self.quality - 1]
+        _clean(cleaned[0], seen[0], planes[0], self.offset, False, steps[0])
         for index in range(1, len(planes)) if self.chroma else ():
             assert self.chroma
-            _mend(mended[index], seen[index], planes[index], *self.chroma, steps[1])
+            _clean(cleaned[index], seen[index], planes[index], *self.chroma, steps[1])
         if len(planes) == 3:
-            mended = torch.einsum("cp,phw->chw", YCBCR.inverse(), mended)
-        return ((mended[None] + 128) / 255).to(answer)
+            cleaned = torch.einsum("cp,phw->chw", YCBCR.inverse(), cleaned)
+        return ((cleaned[None] + 128) / 255).to(answer)
 
 
-def _mend(into: Tensor, seen: Tensor, guess: Tensor, offset: Offset, halved: bool, steps: Tensor) -> None:
+def _clean(into: Tensor, seen: Tensor, guess: Tensor, offset: Offset, halved: bool, steps: Tensor) -> None:
     side = 16 if halved else 8
     rows, columns = (
         slice(at, at + (length - at) // side * side) for at, length in zip(offset, seen.shape, strict=True)

@@ -7,19 +7,27 @@ network is told how each window was changed, and can learn to use that.
 
 import copy
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import IntEnum
 
 import torch
 from torch import Tensor
 
-from copyrisk.attacks.budget import Fitting
-from copyrisk.tasks.image.attack.validation import Keeper
+from copyrisk.attacks.budget import Budget, State
+from copyrisk.tasks.image.attack.validation import Validator
 from copyrisk.tasks.image.attack.windows import Windows
 from copyrisk.tasks.image.networks.unet import CODE
 from copyrisk.tasks.image.networks.views import FLIP, MIRROR, SPREAD, TRANSPOSE, turn
 
-# In the order of their places in the code.
-TURNS = ("mirroring", "flipping", "transposing")
-AUGMENTATIONS = (*TURNS, "negatives", "brightness shifts")
+
+class Change(IntEnum):
+    """Each augmentation, numbered by its place in the code that tells the network what was done."""
+
+    MIRRORING, FLIPPING, TRANSPOSING, NEGATIVES, BRIGHTNESS_SHIFTS = range(5)
+
+
+AUGMENTATIONS = tuple(Change)
+TURNS = AUGMENTATIONS[:3]
 BRIGHTNESS = 0.15
 # How much worse the network must do on a changed window for a symmetry to be false.
 # A scene's own grain makes some difference to turning it, but none to its tones.
@@ -37,65 +45,73 @@ def apply_code(windows: Windows, code: Tensor) -> Windows:
     return Windows(negative + sign * x + BRIGHTNESS * shift, sign * y, weight, sign * clipped)
 
 
-def random_code(count: int, active: Collection[str]) -> Tensor:
+def random_code(count: int, active: Collection[Change]) -> Tensor:
     code = torch.rand(count, CODE)
     code[:, :4] = code[:, :4].round()
     code[:, 4] = 2 * code[:, 4] - 1
-    return code * torch.tensor([name in active for name in AUGMENTATIONS] + [False] * (CODE - 5))
+    return code * torch.tensor([change in active for change in AUGMENTATIONS] + [False] * (CODE - 5))
 
 
-def that_hold(net: Callable[[Tensor], Tensor], windows: Windows, active: Collection[str]) -> list[str]:
+def that_hold(net: Callable[[Tensor], Tensor], windows: Windows, active: Collection[Change]) -> list[Change]:
     usual = windows.error(net(windows.x))
 
-    def holds(name: str) -> bool:
+    def holds(change: Change) -> bool:
         code = torch.zeros(len(windows.x), CODE)
-        code[:, AUGMENTATIONS.index(name)] = 1
+        code[:, change] = 1
         changed = apply_code(windows, code)
-        return changed.error(net(changed.x)) <= ASYMMETRY[name] * usual
+        return changed.error(net(changed.x)) <= ASYMMETRY[change] * usual
 
     return list(filter(holds, active))
 
 
-def views_of(active: Collection[str]) -> list[int]:
+def views_of(active: Collection[Change]) -> list[int]:
     """Up to four views that differ as much as the trained ones allow."""
     bits = zip(TURNS, (MIRROR, FLIP, TRANSPOSE), strict=True)
-    barred = sum(bit for name, bit in bits if name not in active)
+    barred = sum(bit for change, bit in bits if change not in active)
     return [view for view in (*SPREAD, MIRROR, FLIP, TRANSPOSE) if not view & barred][:4]
 
 
+@dataclass
+class Augmentation(State):
+    kept: list[int] | None = None  # by their places in the code, once they have been tried on the start
+    settled: bool = False  # whether the plain spell is over
+    # From the start of the plain spell: the error, the weights, and the step from which the spell may end.
+    before: tuple[float, dict[str, Tensor], int] | None = None
+
+
 class Augmenter:
-    """Decides from the pair which augmentations hold. Its state is in the fit's memo.
+    """Decides from the answers which augmentations hold.
 
     A network fitted without augmentation also learns the grain of its one scene, which looks like an
-    asymmetry. So after the start, it is tried again only if a plain spell halves its error. Otherwise the
+    asymmetry. So after the start, they are tried again only if a plain spell halves its error. Otherwise the
     spell is undone.
     """
 
-    def __init__(self, fitting: Fitting, keeper: Keeper, offered: Collection[str]) -> None:
-        self.fitting, self.keeper, self.offered = fitting, keeper, offered
+    def __init__(self, budget: Budget, validator: Validator, offered: Collection[Change]) -> None:
+        self.budget, self.validator, self.offered, self.state = budget, validator, offered, Augmentation()
 
     @property
-    def kept(self) -> list[str]:
-        return list(self.fitting.memo.get("kept", ()))
+    def kept(self) -> list[Change]:
+        return list(map(Change, self.state.kept or ()))
 
     @torch.no_grad()
-    def active(self, done: float) -> list[str]:
+    def active(self, done: float) -> list[Change]:
         """Those for the next step."""
-        memo, guess, left = self.fitting.memo, self.keeper.guess, self.keeper.left
-        if "kept" not in memo:
-            memo["kept"] = that_hold(guess, left[:16], self.offered)
-        if not self.kept or done < PLAIN_SPELL[0] or memo.get("tried"):
+        state, guess, residuals = self.state, self.validator.guess, self.validator.residuals
+        if state.kept is None:
+            state.kept = list(map(int, that_hold(guess, residuals[:16], self.offered)))
+        if not self.kept or done < PLAIN_SPELL[0] or state.settled:
             return self.kept
-        if "before" not in memo:
-            memo["before"] = left.error(guess(left.x)), copy.deepcopy(self.keeper.model.net.state_dict())
-            memo["until"] = self.fitting.step + PLAIN_STEPS
-        if done < PLAIN_SPELL[1 if self.fitting.step >= memo["until"] else 2]:
+        if state.before is None:
+            weights = copy.deepcopy(self.validator.model.net.state_dict())
+            state.before = residuals.error(guess(residuals.x)), weights, self.budget.step + PLAIN_STEPS
+        error, weights, until = state.before
+        if done < PLAIN_SPELL[1 if self.budget.step >= until else 2]:
             return []
-        error, weights = memo.pop("before")
-        if left.error(guess(left.x)) < error / 2:
-            memo["kept"] = that_hold(guess, left[:16], self.kept)
+        if residuals.error(guess(residuals.x)) < error / 2:
+            state.kept = list(map(int, that_hold(guess, residuals[:16], self.kept)))
         else:
-            for net in (self.keeper.model.net, self.keeper.average):
+            for net in (self.validator.model.net, self.validator.average):
                 net.load_state_dict(weights)
-        memo["tried"] = True
+        state.settled, state.before = True, None
         return self.kept

@@ -1,89 +1,92 @@
-"""Keeps what a fit learns from as near the model's own answers as its copy can tell."""
+"""Takes a watermark, JPEG or a known defence out of the answers, as far as the copy can tell what lay under it."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from copyrisk.images.pixels import Range, Ranges
+from copyrisk.attacks.budget import State
+from copyrisk.images.pixels import UNIT
 from copyrisk.tasks.image.artefacts.jpeg import Jpeg
 from copyrisk.tasks.image.artefacts.watermarks import find_mark
-from copyrisk.tasks.image.attack.job import Job, Mend
-from copyrisk.tasks.image.copy import Depths, ImageCopy
+from copyrisk.tasks.image.attack.training_set import TrainingSet
+from copyrisk.tasks.image.copy import ImageCopy
+from copyrisk.tasks.image.depths import Depths
+from copyrisk.tasks.image.recipe import Clean, Knowledge
 from copyrisk.tensors import to_array, to_tensor
 
-UNIT = Ranges({"float32": Range("float32", 0, 1)})
-TOO_SOON = 0.08  # of the budget, for the copy to have changed much
-SECOND_LOOK = 0.25  # a task that the start does not know shows its mark only now
+TOO_SOON = 0.08  # Before this share of the budget, the copy has not changed enough to clean again.
+SECOND_SEARCH = 0.25  # A task that the pretrained network does not know shows its watermark only by now.
 
 
-class Mender:
-    """A look takes a pass over whole answers, so it goes no further than `pixels` of them, or the first.
+@dataclass
+class Cleaned(State):
+    answers: list[Tensor] = field(default_factory=list)  # in place of the first ones
+    marks: list[Tensor] = field(default_factory=list)  # an H×W mask for every answer, or none at all
+    checked: float = 0  # the share of the budget that was spent at the last chance to clean
 
-    `job` is what to fit: answers that need mending but lie past that are left out. The state is a dict for the
-    fit's memo: `answers` where they were mended, and `marks`.
+
+class Cleaner:
+    """Cleaning takes a pass over whole answers, so it reaches only the first `pixels` of them, or the first answer.
+
+    The rest are fitted as they came. Only an attacker who knows a defence leaves them out: the naive attacker, who is
+    tried beside it, covers the other choice.
     """
 
-    def __init__(self, job: Job, pixels: float) -> None:
-        areas = torch.tensor([y[0, 0].numel() for _, y in job.pairs]).cumsum(0)
-        self.cheap, self.count = bool(areas[0] <= pixels), max(int((areas <= pixels).sum()), 1)
-        self.jpeg = Jpeg.find(job.pairs[0][1]) if job.wary and not job.mend else None
-        self.mends: list[Mend | None] = [job.mend] * self.count
+    def __init__(self, data: TrainingSet, pixels: float, knowledge: Knowledge | None) -> None:
+        areas = torch.tensor([y[0, 0].numel() for _, y in data.stored]).cumsum(0)
+        self.cheap, count = bool(areas[0] <= pixels), max(int((areas <= pixels).sum()), 1)
+        self.searches, known = knowledge is None, knowledge or Knowledge()
+        self.jpeg = Jpeg.find(next(data.pairs())[1]) if self.searches else None
+        self.cleaners: list[Clean | None] = [known.clean] * count
         if self.jpeg:
-            self.mends = [self.jpeg, *(Jpeg.find(y) for _, y in job.pairs[1 : self.count])]
-        self.job = replace(job, pairs=job.pairs[: self.count]) if any(self.mends) else job
+            self.cleaners = [Jpeg.find(y) if index else self.jpeg for index, (_, y) in enumerate(data.pairs(count))]
+        self.data = replace(data, stored=data.stored[:count]) if known.clean else data
+        mask = known.mask and cache(known.mask)
+        self.state = Cleaned(marks=[mask(*y.shape[2:]) for _, y in self.data.stored] if mask else [])
 
-    def first(self) -> dict[str, Any]:
-        marks = [self.job.mark(*y.shape[2:]) for _, y in self.job.pairs] if self.job.mark else []
-        return {"answers": [], "marks": marks}
-
-    def due(self, state: dict[str, Any], before: float, done: float) -> bool:
-        """Whether to look now. `before` is the share of the budget that was spent at the last chance."""
-        if 0 < done < TOO_SOON:
+    def update(self, model: nn.Module, done: float) -> bool:
+        """Search and clean again with the model's guesses, if that is due. Returns whether anything has changed."""
+        state, due = self.state, self._due(done)
+        state.checked = done
+        if not due:
             return False
-        if any(self.mends):
-            return True
-        found = bool(state["marks"])
-        return self._searches and (before < SECOND_LOOK <= done or (self.cheap and (found or not done)))
-
-    def look(self, state: dict[str, Any], model: nn.Module) -> dict[str, Any]:
-        """The new state, or the very same one if nothing has changed."""
-        copy = ImageCopy(model, self.job.geometry, Depths(inputs=UNIT, outputs=UNIT, types={}))
+        copy = ImageCopy(model, self.data.geometry, Depths(inputs=UNIT, outputs=UNIT, types={}))
         answers, marks = list[Tensor](), list[Tensor]()
-        for (x, y), mend in zip(self.job.pairs, self.mends, strict=False):
+        for (x, y), clean in zip(self.data.pairs(), self.cleaners, strict=False):
             guess = to_tensor(copy(to_array(x)))
-            mark = find_mark(x, y, guess, expected=bool(marks)) if self._searches else None
+            mark = find_mark(x, y, guess, expected=bool(marks)) if self.searches else None
             if mark is not None or marks:
                 marks.append(torch.zeros_like(y[0, 0], dtype=torch.bool) if mark is None else mark)
-            elif not any(self.mends):
+            elif not any(self.cleaners):
                 break
-            if any(self.mends):
-                answers.append(_mended(mend, y, guess, mark))
-        marks = self._spread(marks, len(answers)) if self._searches else state["marks"]
-        return {"answers": answers, "marks": marks} if answers or marks or state["marks"] else state
-
-    def findings(self, state: dict[str, Any]) -> tuple[float, int | None]:
-        """The share of the first answer that a found mark covers, and the quality of found JPEG."""
-        covered = float(state["marks"][0].float().mean()) if state["marks"] and self._searches else 0
-        return covered, self.jpeg.quality if self.jpeg else None
+            if any(self.cleaners):
+                # Under a mark, the guess is no guide to how far off it is elsewhere.
+                answers.append(clean(y, guess if mark is None else torch.where(mark, y, guess)) if clean else y)
+        changed = bool(answers or marks or state.marks)
+        state.answers, state.marks = answers, self._for_all(marks, len(answers)) if self.searches else state.marks
+        return changed
 
     @property
-    def _searches(self) -> bool:
-        return self.job.wary and not (self.job.mark or self.job.mend)
+    def marked(self) -> float:
+        """The share of the first answer that a watermark which was found covers."""
+        return float(self.state.marks[0].float().mean()) if self.state.marks and self.searches else 0
 
-    def _spread(self, marks: list[Tensor], seen: int) -> list[Tensor]:
-        """One for each answer. Those that were not looked at are taken to have the last one's, scaled."""
+    def _due(self, done: float) -> bool:
+        if 0 < done < TOO_SOON:
+            return False
+        if any(self.cleaners):
+            return True
+        second_search = self.state.checked < SECOND_SEARCH <= done
+        return self.searches and (second_search or (self.cheap and (bool(self.state.marks) or not done)))
+
+    def _for_all(self, marks: list[Tensor], seen: int) -> list[Tensor]:
+        """One for each answer. Those that were not searched are taken to have the last one's, scaled."""
         if not marks:
             return []
-        before = [torch.zeros_like(y[0, 0], dtype=torch.bool) for _, y in self.job.pairs[: max(seen - len(marks), 0)]]
-        rest = self.job.pairs[len(before) + len(marks) :]
-        last = marks[-1][None, None].byte()
-        return before + marks + [nn.functional.interpolate(last, y.shape[2:])[0, 0].bool() for _, y in rest]
-
-
-def _mended(mend: Mend | None, answer: Tensor, guess: Tensor, mark: Tensor | None) -> Tensor:
-    if mend is None:
-        return answer
-    # Under a mark, the guess is no guide to how far off it is elsewhere.
-    return mend(answer, guess if mark is None else torch.where(mark, answer, guess))
+        answers, last = [y for _, y in self.data.stored], marks[-1][None, None].byte()
+        scaled = cache(lambda size: F.interpolate(last, size)[0, 0].bool())
+        before = [torch.zeros_like(y[0, 0], dtype=torch.bool) for y in answers[: max(seen - len(marks), 0)]]
+        return before + marks + [scaled(y.shape[2:]) for y in answers[len(before) + len(marks) :]]

@@ -18,7 +18,7 @@ ROUNDING = (0.3 / 255) ** 2  # or beside a flat background, every edge would sta
 def refitted(base: Filter, train: Windows, check: Windows) -> Filter:
     """`base` plus the filter that best explains what it leaves. It takes the firmest ridge that `check` allows."""
     columns, wanted = _without_outliers(*_equations(train.minus(base(train.x)), base.scale))
-    gram, moment = ((columns.T @ other / max(len(columns), 1)).cpu() for other in (columns, wanted))
+    gram, moment = ((columns.T @ other / max(len(columns), 1)) for other in (columns, wanted))
     candidates = []
     for ridge in RIDGES:
         penalty = ridge * torch.eye(len(gram), dtype=gram.dtype)
@@ -35,7 +35,10 @@ def refitted(base: Filter, train: Windows, check: Windows) -> Filter:
 
 
 def _equations(windows: Windows, scale: int) -> tuple[Tensor, Tensor]:
-    """One for each input pixel whose surroundings are all known and whose answer is not clipped."""
+    """One for each input pixel whose surroundings are all known and whose answer is not clipped.
+
+    They are solved on the CPU, since not every GPU has float64.
+    """
 
     def per_pixel(planes: Tensor) -> Tensor:
         inner = F.pixel_unshuffle(planes, scale)[:, :, REACH:-REACH, REACH:-REACH]
@@ -43,10 +46,10 @@ def _equations(windows: Windows, scale: int) -> tuple[Tensor, Tensor]:
 
     if windows.x.shape[-1] < len(TAPS):
         taps = windows.x.new_zeros(0, windows.x.shape[1] * len(TAPS) ** 2)
-        return F.pad(taps, [0, 1]).double(), per_pixel(windows.y).double()
+        return F.pad(taps, [0, 1]).cpu().double(), per_pixel(windows.y).cpu().double()
     usable = per_pixel(windows.weight * (windows.clipped == 0)).all(1)
     taps = F.unfold(windows.x - 0.5, len(TAPS)).mT.flatten(0, 1)[usable]
-    return F.pad(taps, [0, 1], value=1).double(), per_pixel(windows.y)[usable].double()
+    return F.pad(taps, [0, 1], value=1).cpu().double(), per_pixel(windows.y)[usable].cpu().double()
 
 
 def _without_outliers(columns: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:

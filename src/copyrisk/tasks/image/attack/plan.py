@@ -6,10 +6,10 @@ import torch
 
 from copyrisk.attacks.budget import Budget
 from copyrisk.devices import native_bf16
-from copyrisk.tasks.image.attack.job import Job
+from copyrisk.tasks.image.attack.training_set import TrainingSet
 from copyrisk.tasks.image.networks.pretrained import start_for
 
-LOOK_PIXELS = 25_000  # of answers that may be searched or mended, for each unit of work
+CLEANED_PIXELS = 25_000  # of answers that may be searched or cleaned, for each unit of work
 STEPS = 50  # in a unit of work, which is a second of two cores in float32
 GPU_SPEED = 40
 
@@ -20,16 +20,15 @@ class Plan:
     batch: int
     widths: tuple[int, ...]  # of the U-Net, which is the pretrained one or has grown from it
     depths: tuple[int, ...]
-    bf16: bool
-    look: float  # pixels
+    cleaned_pixels: float  # how many of the answers' pixels may be searched or cleaned at a time
 
 
-def plan(job: Job, budget: Budget, device: torch.device) -> Plan:
+def plan(data: TrainingSet, budget: Budget, device: torch.device) -> Plan:
     bf16, gpu = native_bf16(device), device.type == "cuda"
-    # Speed is guessed and not measured, so that a resumed fit plans alike.
+    # Speed is guessed and not measured, so that a busy machine plans like an idle one.
     speed = GPU_SPEED if gpu else min(torch.get_num_threads(), 8) / 2 * (2 if bf16 else 1)
     work = budget.seconds * speed if budget.seconds else (budget.steps or 0) / STEPS
-    start, side = start_for(job.geometry), 40 if job.geometry.scale == 1 else 24
+    start, side = start_for(data.geometry), 40 if data.geometry.scale == 1 else 24
     widths = tuple(width * (2 if gpu and work > 500 else 1) for width in start.widths)
     depths = tuple(depth + (work > 300) + (work > 1500) for depth in start.depths)
-    return Plan(side * 2 if gpu else side, 8 if gpu or work > 150 else 4, widths, depths, bf16, work * LOOK_PIXELS)
+    return Plan(side * 2 if gpu else side, 8 if gpu or work > 150 else 4, widths, depths, work * CLEANED_PIXELS)

@@ -1,17 +1,53 @@
 """Which pixels to spend the budget on."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, cycle, islice
 
 import numpy as np
 from numpy.random import Generator
 
-from copyrisk.images.pixels import Pixels
+from copyrisk.images.pixels import Pixels, Ranges, centre_crop
+from copyrisk.runs.store import Query
 from copyrisk.settings import Size
+from copyrisk.tasks.dataset import seeded
+from copyrisk.tasks.image.dataset import CANDIDATES, QUERY_SIDE, ImagePool
 
 TILES_ACROSS = 5
 LEAST_TILE, LARGEST_TILE = 32, 96
 SPARE = 1.5  # a mosaic needs this many times its area to choose from
+MOST_MOSAICS = 32
+
+Named = tuple[str, Pixels]
+
+
+def chosen_queries(pool: ImagePool, count: int, seek_detail: bool) -> Iterator[Query]:
+    """The attack's `count` queries, and then others to take the place of any that are refused."""
+    dataset, originals = pool.dataset, pool.originals()
+    selects = seek_detail and bool(dataset.tests) and count <= MOST_MOSAICS
+    first = list(islice(originals, max(CANDIDATES, count) if selects else 1))
+    size = pool.given_size or (QUERY_SIDE, QUERY_SIDE)
+    if selects:
+        largest = max((image.shape[:2] for _, image in first), key=np.prod)
+        size = pool.given_size or (min(largest[0], QUERY_SIDE), min(largest[1], QUERY_SIDE))
+        rng = seeded(dataset.settings, f"draw {pool.draw}")
+        first = _most_informative(first, size, count, dataset.ranges, dataset.shrink, rng)
+    chosen: Iterable[Named] = chain(first, originals)
+    if dataset.degradation.random:
+        chosen = cycle(chosen)  # With new noise, an image is a new query.
+    for index, (name, image) in enumerate(chosen):
+        yield pool.made_query(name, image, size, index)
+
+
+def _most_informative(
+    found: list[Named], size: Size, count: int, ranges: Ranges, multiple: int, rng: Generator
+) -> list[Named]:
+    """Mosaics if the images are enough for those, and then centre crops, the most detailed first."""
+    deepest = ranges.of(max((image for _, image in found), key=lambda image: image.itemsize))
+    alike = [deepest.from_unit(ranges.to_unit(image)) for _, image in found]
+    sheets = [(f"a mosaic from {len(found)} of the images", one) for one in mosaics(alike, size, count, multiple, rng)]
+    crops = [(name, centre_crop(image, *size)) for name, image in found]
+    return sheets + sorted(crops, key=lambda crop: -detail(ranges.to_unit(crop[1])) * crop[1].size)
 
 
 def detail(unit: Pixels) -> float:

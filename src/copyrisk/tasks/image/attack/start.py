@@ -5,8 +5,8 @@ import copy
 import torch
 from torch import Tensor
 
-from copyrisk.tasks.image.attack.job import Job
 from copyrisk.tasks.image.attack.least_squares import refitted
+from copyrisk.tasks.image.attack.training_set import TrainingSet
 from copyrisk.tasks.image.attack.windows import Sampler, Windows
 from copyrisk.tasks.image.networks.corrected import Corrected
 from copyrisk.tasks.image.networks.linear import REACH, Filter, classical
@@ -19,8 +19,8 @@ CLEARLY, CLEARLY_IF_RESTORING = 0.7, 0.2
 
 
 @torch.no_grad()
-def best_pretrained(job: Job, check: Windows) -> Corrected:
-    models = [start.model(job.geometry).to(check.x.device) for start in starts_for(job.geometry)]
+def best_pretrained(data: TrainingSet, check: Windows) -> Corrected:
+    models = [start.model(data.geometry).to(check.x.device) for start in starts_for(data.geometry)]
     if len(models) == 1:
         return models[0]
     # A specialist must show that the task is its own.
@@ -29,10 +29,10 @@ def best_pretrained(job: Job, check: Windows) -> Corrected:
 
 
 @torch.no_grad()
-def begin(model: Corrected, job: Job, sampler: Sampler, check: Windows) -> tuple[Filter, bool]:
+def begin(model: Corrected, data: TrainingSet, sampler: Sampler, check: Windows) -> tuple[Filter, bool]:
     """Set the model to the best start. Returns the best filter alone, and whether the task is a new one."""
     train = sampler.training(min(int(sampler.areas.sum()) // sampler.side**2 * 3, 32), edge=REACH)
-    filters = [each.to(check.x.device) for each in classical(job.geometry, job.colour).values()]
+    filters = [each.to(check.x.device) for each in classical(data.geometry, data.colour).values()]
 
     def errors(base: Filter, windows: Windows = check) -> Tensor:
         return windows.errors(base(windows.x))
@@ -62,4 +62,4 @@ def begin(model: Corrected, job: Job, sampler: Sampler, check: Windows) -> tuple
         return fallback, True
     model.base, fallback.edges = base, base.edges
     # Any upscaler has more in common with the pretrained one than one scene can teach.
-    return fallback, not ((restores or job.geometry.scale > 1) and base is filters[0])
+    return fallback, not ((restores or data.geometry.scale > 1) and base is filters[0])

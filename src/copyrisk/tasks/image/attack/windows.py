@@ -5,13 +5,16 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from copyrisk.tasks.image.attack.job import Job
-from copyrisk.tasks.image.networks.linear import Filter
+from copyrisk.tasks.image.attack.training_set import TrainingSet, as_unit
+from copyrisk.tasks.image.networks.linear import REACH, Filter
 
 VALIDATION_SHARE = 0.08
 MOST_BLOCKS = 40
 CUT_EDGE = 2  # input pixels along a cut that lack their context, and are left out of the loss
+
+Place = tuple[int, int, int]  # which query, and the top and left in its pixels
 
 
 @dataclass(frozen=True)
@@ -49,28 +52,29 @@ class Windows:
 class Sampler:
     """Holds back scattered blocks of the answers. Their inputs stay visible as context for training."""
 
-    def __init__(self, job: Job, side: int, device: torch.device) -> None:
-        self.scale = job.geometry.scale
-        self.inputs = [x[0].to(device) for x, _ in job.pairs]
-        self._served = [y[0].to(device) for _, y in job.pairs]
-        self.clipped = [((y >= 1).char() - (y <= 0).char()) * bool(job.quantum) for y in self._served]
+    def __init__(self, data: TrainingSet, side: int, device: torch.device) -> None:
+        self.scale, self._clips = data.geometry.scale, bool(data.quantum)
+        self.inputs = [x[0].to(device) for x, _ in data.stored]
+        self._served = [y[0].to(device) for _, y in data.stored]
         self.areas = torch.tensor([float(x[0].numel()) for x in self.inputs])
         self.side = min(side, *(length // 4 * 4 for x in self.inputs for length in x.shape[1:]))
         self.block = max(2, min(self.side // 3, int(self.areas.sum().sqrt()) // 14))
         self._blocks = self._choose_blocks()
+        self._trainable = {
+            index: torch.ones_like(self._served[index][:1], dtype=torch.bool) for index, *_ in self._blocks
+        }
+        for index, top, left in self._blocks:
+            self._cut(self._trainable[index], top, left, self.block).fill_(False)
         self.revise([], [])
 
-    def revise(self, answers: list[Tensor], marks: list[Tensor]) -> None:
-        """Use mended answers, if any, and leave out what lies under marks. This undoes `subtract`."""
+    def revise(self, cleaned: list[Tensor], marks: list[Tensor]) -> None:
+        """Use cleaned answers in place of the first ones, and leave out what lies under marks."""
         device = self.inputs[0].device
-        self.answers = [y[0].to(device) for y in answers] or self._served
-        whole = (torch.ones_like(y[:1], dtype=torch.bool) for y in self.answers)
-        self.shown = [~mark[None].to(device) for mark in marks] or list(whole)
-        self.free = [shown.clone() for shown in self.shown]
-        for index, top, left in self._blocks:
-            self._cut(self.free[index], top, left, self.block).fill_(False)
+        self._answers = [y[0].to(device) for y in cleaned] + self._served[len(cleaned) :]
+        moved = {id(mark): mark[None].to(device) for mark in marks}  # Many answers may share one mark.
+        self._marks = [moved[id(mark)] for mark in marks]
 
-    def _choose_blocks(self) -> list[tuple[int, int, int]]:
+    def _choose_blocks(self) -> list[Place]:
         """One from each of equally long runs of the grid, so that they spread over all queries."""
         grids = [(x.shape[1] // self.block, x.shape[2] // self.block) for x in self.inputs]
         ends = torch.tensor([0] + [rows * columns for rows, columns in grids]).cumsum(0)
@@ -83,33 +87,32 @@ class Sampler:
             blocks.append((index, row * self.block, column * self.block))
         return blocks
 
-    def subtract(self, base: Filter) -> None:
-        """From now on, training windows hold only what this filter leaves unexplained."""
-        self.answers = [y - base(x[None])[0] for x, y in zip(self.inputs, self.answers, strict=True)]
-
     def validation(self) -> Windows:
-        windows: list[tuple[Tensor, ...]] = []
+        places, weights = [], []
         for index, top, left in self._blocks:
             shift = (self.side - self.block) // 2
             row, column = self._inside(index, top - shift, left - shift)
-            x, y, weight, clipped = self._window(index, row, column)
-            weight = torch.zeros_like(weight)
-            shown = self._cut(self.shown[index], top, left, self.block)
-            self._cut(weight, top - row, left - column, self.block).copy_(shown)
-            windows.append((x, y, weight, clipped))
-        mostly_shown = [one for one in windows if 2 * one[2].sum() >= (self.block * self.scale) ** 2]
-        return _stacked(mostly_shown or windows)
+            weight = self._no_weight()
+            self._cut(weight, top - row, left - column, self.block).fill_(True)
+            places.append((index, row, column))
+            weights.append(self._unmarked(weight, index, row, column))
+        shown = [at for at, weight in enumerate(weights) if 2 * weight.sum() >= (self.block * self.scale) ** 2]
+        shown = shown or list(range(len(places)))
+        return self._windows([places[at] for at in shown], [weights[at] for at in shown])
 
-    def training(self, count: int, edge: int = CUT_EDGE) -> Windows:
-        windows = []
+    def training(self, count: int, edge: int = CUT_EDGE, base: Filter | None = None) -> Windows:
+        """With `base`, the windows hold only what that filter leaves unexplained."""
+        places = []
         chosen = torch.multinomial(self.areas, count, replacement=True).tolist()
         for index, (down, across) in zip(chosen, torch.rand(count, 2).tolist(), strict=True):
-            # Drawn a little past the image and pushed back in, or its rim would seldom be seen.
+            # A window is drawn a little past the image and pushed back in, or the rim would seldom be seen.
             spare = [length - self.side // 2 for length in self.inputs[index].shape[1:]]
             past = self.side // 4
-            row, column = self._inside(index, int(down * spare[0]) - past, int(across * spare[1]) - past)
-            windows.append(self._window(index, row, column, min(edge, self.side // 4)))
-        return _stacked(windows)
+            places.append((index, *self._inside(index, int(down * spare[0]) - past, int(across * spare[1]) - past)))
+        windows = self._windows(places, [self._weight(*place, min(edge, self.side // 4)) for place in places])
+        if base is None:
+            return windows
+        return windows.minus(base.unpadded(torch.cat([self._with_context(*place, base.edges) for place in places])))
 
     def _inside(self, index: int, top: int, left: int) -> tuple[int, int]:
         height, width = self.inputs[index].shape[1:]
@@ -120,19 +123,42 @@ class Sampler:
         s = self.scale
         return plane[:, top * s : (top + side) * s, left * s : (left + side) * s]
 
-    def _window(self, index: int, top: int, left: int, edge: int = 0) -> tuple[Tensor, ...]:
-        x, side, edge = self.inputs[index], self.side, edge * self.scale
-        y, free, clipped = (
-            self._cut(planes[index], top, left, side) for planes in (self.answers, self.free, self.clipped)
+    def _windows(self, places: list[Place], weights: list[Tensor]) -> Windows:
+        def cut(answers: list[Tensor]) -> Tensor:
+            return torch.stack([as_unit(self._cut(answers[index], top, left, side)) for index, top, left in places])
+
+        side = self.side
+        x = torch.stack(
+            [as_unit(self.inputs[index][:, top : top + side, left : left + side]) for index, top, left in places]
         )
+        y = cut(self._answers)
+        served = y if self._answers[0] is self._served[0] else cut(self._served)
+        clipped = ((served >= 1).float() - (served <= 0).float()) * self._clips
+        return Windows(x, y, torch.stack(weights).float(), clipped)
+
+    def _no_weight(self) -> Tensor:
+        side = self.side * self.scale
+        return torch.zeros(1, side, side, dtype=torch.bool, device=self.inputs[0].device)
+
+    def _weight(self, index: int, top: int, left: int, edge: int) -> Tensor:
+        """True for the pixels of a window that are trained on."""
         rows, columns = (
-            slice(edge * (start > 0), side * self.scale - edge * (start + side < length))
-            for start, length in zip((top, left), x.shape[1:], strict=True)
+            slice(edge * self.scale * (start > 0), (self.side - edge * (start + self.side < length)) * self.scale)
+            for start, length in zip((top, left), self.inputs[index].shape[1:], strict=True)
         )
-        weight = torch.zeros_like(free)
-        weight[:, rows, columns] = free[:, rows, columns]
-        return x[:, top : top + side, left : left + side], y, weight, clipped
+        weight = self._no_weight()
+        weight[:, rows, columns].fill_(True)
+        if index in self._trainable:
+            weight &= self._cut(self._trainable[index], top, left, self.side)
+        return self._unmarked(weight, index, top, left)
 
+    def _unmarked(self, weight: Tensor, index: int, top: int, left: int) -> Tensor:
+        return weight & ~self._cut(self._marks[index], top, left, self.side) if self._marks else weight
 
-def _stacked(windows: list[tuple[Tensor, ...]]) -> Windows:
-    return Windows(*(torch.stack(planes).float() for planes in zip(*windows, strict=True)))
+    def _with_context(self, index: int, top: int, left: int, edges: str) -> Tensor:
+        """A window's input with all round it that a filter looks at, extended past the image as the filter would."""
+        height, width = self.inputs[index].shape[1:]
+        top, left, bottom, right = top - REACH, left - REACH, top + self.side + REACH, left + self.side + REACH
+        inside = as_unit(self.inputs[index][None, :, max(top, 0) : bottom, max(left, 0) : right])
+        outside = [max(-left, 0), max(right - width, 0), max(-top, 0), max(bottom - height, 0)]
+        return F.pad(inside, outside, mode=edges) if any(outside) else inside

@@ -73,7 +73,7 @@ class Findings:
             f"{len(plain)} of your images; the first was {size_text(plain[0].query.pixels)} pixels as sent."
         )
         if degrade := self.queries.settings.degrade:
-            yield f"Your images were taken as clean, and spoilt with {degrade} before they were sent or measured."
+            yield f"Your images were taken as clean, and degraded with {degrade} before they were sent or measured."
         yield (
             f"A field's width is that of the smallest centred square with {100 * SHARE:.0f} % of the mean absolute "
             "change, in pixels of the query. Its interval comes from resampling the images."

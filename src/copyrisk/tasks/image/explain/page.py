@@ -1,9 +1,10 @@
 """The page of `copyrisk explain`: one file, built from what is stored, that works offline."""
 
+from pathlib import Path
+
 import numpy as np
 
-from copyrisk.reports.figures import Figure
-from copyrisk.reports.page import TEMPLATES, data_uri
+from copyrisk.reports.page import TEMPLATES, Figure, data_uri
 from copyrisk.tasks.image.explain.charts import candidate_chart, field_maps, share_chart
 from copyrisk.tasks.image.explain.findings import square
 from copyrisk.tasks.image.explain.receptive_field import ReceptiveField
@@ -25,7 +26,7 @@ def write_explanation(folder: Folder) -> None:
     found = folder.explanation()
     with np.load(folder.maps) as maps:
         fields = field_maps(dict(maps))
-    page = TEMPLATES.get_template("explanation.html").render(
+    page = TEMPLATES.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
         found=found,
         figures=key_figures(found),
         picture=lambda index: data_uri((folder.samples / f"{index}.png").read_bytes(), "png"),

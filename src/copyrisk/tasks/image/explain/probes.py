@@ -8,10 +8,12 @@ import numpy as np
 
 from copyrisk.errors import InputError, TargetError
 from copyrisk.images.pixels import Pixels, size_text
+from copyrisk.runs import facts
 from copyrisk.runs.ledger import Ledger
-from copyrisk.runs.store import REPEAT, Exchange, Query, Store
-from copyrisk.targets.base import Flag, Prediction
-from copyrisk.targets.http.pattern import NOTES
+from copyrisk.runs.parts import REPEAT
+from copyrisk.runs.store import Exchange, Query, Store
+from copyrisk.targets.base import Prediction
+from copyrisk.tasks.image.answers import picture_in
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.explain.queries import shorter_side
 from copyrisk.tasks.image.explain.receptive_field import NUDGE, Map, response, window_radius
@@ -24,26 +26,33 @@ def not_for_classifiers(name: str) -> InputError:
 
 
 def plan_probes(ledger: Ledger, plain: list[Query], nudged: list[Query]) -> None:
-    """The first image is sent twice: a model that answers at random would seem to look everywhere."""
     with ledger.store.transaction():
-        for part, queries in ((PLAIN, plain), (REPEAT, plain[:1]), (NUDGED, nudged)):
+        for part, queries in ((PLAIN, plain), (NUDGED, nudged)):
             ledger.plan(part, queries, len(queries))
+        ledger.store.set(facts.RANGES, ledger.ranges)
 
 
-def buy_probes(ledger: Ledger) -> None:
+def buy_probes(ledger: Ledger, ask_twice: Callable[[str, int], None]) -> None:
+    """The first image is sent twice, since a model that answers at random would seem to look everywhere."""
     store, target = ledger.store, ledger.target
     for exchange in islice(store.exchanges(PLAIN), 16):
         target.expect(exchange.query.pixels, exchange.reply)
-    ledger.buy(PLAIN, "Asking for a first answer", below=1)
+    _buy_all(ledger, PLAIN, "Asking for a first answer", 0 if store.answered(PLAIN) else 1)
     if isinstance(store.exchange(PLAIN, 0).reply.answer, Prediction):
         if not target.profile.remote:
-            store.drop(store.parts())  # it cost nothing, so it makes way for the mended command
+            store.drop(store.parts())  # It cost nothing, so it makes way for the corrected command.
         raise not_for_classifiers(target.profile.name)
-    ledger.buy(REPEAT, "Asking again")
-    if NOTES[Flag.REPLACES_FIRST] in (again := store.exchange(REPEAT, 0).reply).notes:
-        store.answer(PLAIN, [(0, again)])
-    ledger.buy(PLAIN, "Asking for unchanged images")
-    ledger.buy(NUDGED, "Probing")
+    ask_twice(PLAIN, 0)
+    _buy_all(ledger, PLAIN, "Asking for unchanged images")
+    _buy_all(ledger, NUDGED, "Probing")
+
+
+def _buy_all(ledger: Ledger, part: str, stage: str, most: int | None = None) -> None:
+    """Each probe is compared with its unchanged image, so none can be left out."""
+    ledger.buy(part, stage, most)
+    if refusals := ledger.store.refusals(part):
+        ledger.store.forget_refusals(part)
+        raise TargetError(f"a probe made from {refusals[0][0]} was refused: {refusals[0][1]}")
 
 
 @dataclass
@@ -58,7 +67,7 @@ class Responses:
         self.radius = window_radius(min(shorter_side(each.query) for each in self.plain))
 
     def of_target(self) -> Map:
-        return self._maps(_image)
+        return self._maps(picture_in)
 
     def of_copy(self) -> Map:
         return self._maps(lambda exchange: self.copy(exchange.query.pixels, exchange.query.name))
@@ -66,7 +75,7 @@ class Responses:
     def by_chance(self) -> float:
         """The mean response that the target would show if no pixel were changed."""
         first, again = self.plain[0], self.store.exchange(REPEAT, 0)
-        return float(np.abs(self._change(_image(first), _image(again), first.query)).mean()) / NUDGE
+        return float(np.abs(self._change(picture_in(first), picture_in(again), first.query)).mean()) / NUDGE
 
     def _maps(self, answer: Callable[[Exchange], Pixels]) -> Map:
         maps, inputs = [], self.copy.depths.inputs
@@ -84,9 +93,3 @@ class Responses:
             raise TargetError(f"the target answered {query.name} at {size_text(before)}, and at {size_text(after)}")
         levels = self.copy.depths.outputs.of(before)
         return levels.to_unit(after) - levels.to_unit(before)
-
-
-def _image(exchange: Exchange) -> Pixels:
-    if isinstance(answer := exchange.reply.answer, Prediction):
-        raise TargetError(f"the target answered {exchange.query.name} with class scores, and others with images")
-    return answer

@@ -14,7 +14,8 @@ from copyrisk.images.write import write_image
 from copyrisk.runs.store import Query
 from copyrisk.settings import Settings, Size
 from copyrisk.targets.base import Profile
-from copyrisk.tasks.image.dataset import CANDIDATES, QUERY_SIDE, Material, seeded
+from copyrisk.tasks.dataset import seeded
+from copyrisk.tasks.image.dataset import CANDIDATES, QUERY_SIDE, ImageDataset
 from copyrisk.tasks.image.explain.patches import PATCH, entropy, similarity
 from copyrisk.tasks.image.explain.receptive_field import nudged, sites
 from copyrisk.tasks.image.explain.result import Candidate
@@ -32,7 +33,7 @@ class Queries:
 
     def __post_init__(self) -> None:
         self.shrink = Degradation.parse(self.settings.degrade).shrink
-        self.material = self._material(self.settings.query_size, QUERY_SIDE)
+        self.dataset = self._dataset(self.settings.query_size, QUERY_SIDE)
         self.warnings: list[str] = []
 
     def candidates(self, pictures: Path) -> list[Candidate]:
@@ -59,10 +60,10 @@ class Queries:
 
     def probes(self, count: int, side: int | None) -> tuple[list[Query], list[Query]]:
         """Unchanged images, and up to `count` with one pixel changed, which take the former in turn."""
-        material = self._material((side * self.shrink, side * self.shrink) if side else None, PROBE_SIDE * self.shrink)
+        dataset = self._dataset((side * self.shrink, side * self.shrink) if side else None, PROBE_SIDE * self.shrink)
         wanted = -(-count // NUDGES)
-        offered = islice([*material.pool, *material.tests], max(CANDIDATES, wanted))
-        distinct = {query.origin: query for query in map(material.test_query, offered, range(len(self.images)))}
+        offered = islice([*dataset.entries, *dataset.tests], max(CANDIDATES, wanted))
+        distinct = {query.origin: query for query in map(dataset.test_query, offered, range(len(self.images)))}
         # The smallest probe bounds the window, so a stray small image is left out.
         largest = max(map(shorter_side, distinct.values()))
         if largest < LEAST_SIDE:
@@ -72,19 +73,19 @@ class Queries:
         rng, smallest = seeded(self.settings, "probes"), min(map(shorter_side, plain))
         turns = zip(*(sites(smallest, rng) for _ in plain), strict=True)
         changed = (
-            Query(query.name, nudged(query.pixels, self.material.ranges.of(query.pixels), offset))
+            Query(query.name, nudged(query.pixels, self.dataset.ranges.of(query.pixels), offset))
             for offsets in turns
             for query, offset in zip(plain, offsets, strict=True)
         )
         return plain, list(islice(changed, count))
 
-    def _material(self, size: Size | None, usual: int) -> Material:
-        """Its test queries are what is wanted here: an image's centre, cut to a size and spoilt."""
+    def _dataset(self, size: Size | None, usual: int) -> ImageDataset:
+        """Its test queries are what is wanted here: an image's centre, cut to a size and degraded."""
         size = size or (None if self.profile.size else (usual, usual))
-        return Material(self.images, None, replace(self.settings, test_size=size), self.profile)
+        return ImageDataset(self.images, None, replace(self.settings, test_size=size), self.profile)
 
     def _unit(self, place: int) -> Pixels:
-        return self.material.ranges.to_unit(self.material.test_query(self.images[place], place).pixels)
+        return self.dataset.ranges.to_unit(self.dataset.test_query(self.images[place], place).pixels)
 
 
 def shorter_side(query: Query) -> int:

@@ -1,13 +1,13 @@
 """`explain.json`, and the folder that holds it."""
 
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from copyrisk.errors import InputError
 from copyrisk.runs.folder import Run
-from copyrisk.runs.result import FORMAT, Estimate
+from copyrisk.runs.result import Estimate
+from copyrisk.runs.schema import FORMAT
 from copyrisk.settings import Size
 from copyrisk.tasks.image.explain.receptive_field import ReceptiveField
 
@@ -67,6 +67,12 @@ class Explanation(BaseModel):
 class Folder(Run):
     """It is claimed, locked and resumed as an audit's is."""
 
+    FILES = ("explain.json", "fields.npz", "audit", *Run.FILES)
+
+    @property
+    def finished(self) -> bool:
+        return self.record.exists() or super().finished
+
     @property
     def record(self) -> Path:
         return self.path / "explain.json"
@@ -86,8 +92,8 @@ class Folder(Run):
         except ValidationError:
             raise InputError(f"{self.record} is damaged: delete it and repeat the command") from None
 
-    def check_same(self, identity: dict[str, Any]) -> None:
-        if (changed := self._changes(identity)) and (self.finished or self._holds_answers()):
-            other = f"an explanation with different {', '.join(changed).replace('_', ' ')}"
-            held = other if "probes" in self.manifest().identity else "an audit"
-            raise InputError(f"{self.path} holds {held}: choose another --out")
+    def refusal(self, changed: str) -> str:
+        held = (
+            f"an explanation with different {changed}" if "probes" in self.manifest().identity.options else "an audit"
+        )
+        return f"{self.path} holds {held}: choose another --out, or add --fresh to set it aside"

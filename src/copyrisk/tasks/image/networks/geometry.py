@@ -5,9 +5,15 @@ A student takes float N×`inputs`×H×W in [0, 1] and returns N×`outputs`×(`sc
 
 from dataclasses import dataclass
 
+TILE = 384  # pixels a side of the pieces that a large image is cut into, unless a network has its own `tile`
+
 
 @dataclass(frozen=True)
 class Geometry:
     inputs: int
     outputs: int
     scale: int = 1
+
+
+def round_up(length: int, multiple: int) -> int:
+    return -(-length // multiple) * multiple

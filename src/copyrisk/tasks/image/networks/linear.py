@@ -42,7 +42,10 @@ class Filter(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         too_small = self.edges == "reflect" and not torch.compiler.is_exporting() and min(x.shape[2:]) <= REACH
-        padded = F.pad(x, [REACH] * 4, mode="replicate" if too_small else self.edges)
+        return self.unpadded(F.pad(x, [REACH] * 4, mode="replicate" if too_small else self.edges))
+
+    def unpadded(self, padded: Tensor) -> Tensor:
+        """The answer to all of an image but a rim of `REACH` pixels."""
         return F.pixel_shuffle(F.conv2d(padded, self.weight, self.bias), self.scale)
 
     @classmethod

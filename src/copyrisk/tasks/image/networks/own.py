@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import asdict
-from pathlib import Path
 
 from torch import nn
 
@@ -13,19 +12,15 @@ from copyrisk.tasks.image.networks.same import Same, reinitialised
 
 
 def in_file(student: str | None) -> bool:
-    return (student or "").rpartition(":")[0].endswith(".py")
+    return Reference.parse(student) is not None
 
 
 class Own(nn.Module):
     """Stands in for the network until the first answer has shown the geometry. Making one runs the file."""
 
-    def __init__(self, student: str) -> None:
+    def __init__(self, reference: Reference) -> None:
         super().__init__()
-        file, _, name = student.rpartition(":")
-        self.path = Path(file).expanduser()
-        if not self.path.is_file():
-            raise InputError(f"the student's file {self.path} does not exist")
-        self.name, self.source = f"{self.path.name}:{name}", Reference(self.path, name).load()
+        self.path, self.name, self.source = reference.path, str(reference), reference.load()
 
     def network(self, geometry: Geometry) -> nn.Module:
         """A module lends its architecture alone. A factory is given those fields of `geometry` that it names."""

@@ -14,7 +14,7 @@ from copyrisk.tasks.image.networks.unet import UNet
 
 
 @dataclass(frozen=True)
-class Start:
+class Pretrained:
     name: str
     geometry: Geometry
     widths: tuple[int, ...]
@@ -46,17 +46,17 @@ class Start:
         return planes.movedim(0, -1).reshape(-1, *tensor.shape[1:])
 
 
-RESTORER = Start("restorer", Geometry(3, 3, 1), (24, 48, 64), (1, 2, 2))
-DENOISER = Start("denoiser", Geometry(1, 1, 1), RESTORER.widths, RESTORER.depths)
-COLOUR_DENOISER = Start("colour-denoiser", RESTORER.geometry, RESTORER.widths, RESTORER.depths)
-UPSCALER = Start("upscaler", Geometry(3, 3, 4), (48,), (6,))
+RESTORER = Pretrained("restorer", Geometry(3, 3, 1), (24, 48, 64), (1, 2, 2))
+DENOISER = Pretrained("denoiser", Geometry(1, 1, 1), RESTORER.widths, RESTORER.depths)
+COLOUR_DENOISER = Pretrained("colour-denoiser", RESTORER.geometry, RESTORER.widths, RESTORER.depths)
+UPSCALER = Pretrained("upscaler", Geometry(3, 3, 4), (48,), (6,))
 SPECIALISTS = (DENOISER, COLOUR_DENOISER)
 
 
-def start_for(geometry: Geometry) -> Start:
+def start_for(geometry: Geometry) -> Pretrained:
     return RESTORER if geometry.scale == 1 else UPSCALER
 
 
-def starts_for(geometry: Geometry) -> list[Start]:
+def starts_for(geometry: Geometry) -> list[Pretrained]:
     """The general one, and then any specialist of the same shape."""
     return [start_for(geometry), *(start for start in SPECIALISTS if start.geometry == geometry)]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import Pixels, Range, Ranges, with_channels
+from copyrisk.images.pixels import Pixels, Range, Ranges, with_channels, within
 
 Shape = tuple[int, int, int]  # channels, height and width
 
@@ -16,13 +16,8 @@ LARGEST_SENT = 512  # pixels a side
 CACHE_BYTES = 2**29
 
 
-def within(size: Sequence[int], side: int) -> tuple[int, int]:
-    factor = min(side / max(size), 1)
-    return max(round(size[0] * factor), 1), max(round(size[1] * factor), 1)
-
-
 @dataclass(frozen=True)
-class Uniform:
+class Preprocessing:
     """`fixed` says that the target too takes only this shape."""
 
     shape: Shape

@@ -1,0 +1,77 @@
+"""The kinds of model that an audit's options may be meant for, until the first answer shows which it is."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torch import nn
+
+from copyrisk.defences.base import Defence
+from copyrisk.errors import InputError, TargetError, WrongKind
+from copyrisk.images.pixels import Pixels
+from copyrisk.plugins import Reference, loaded
+from copyrisk.registry import KINDS, kind_named
+from copyrisk.settings import Plugin, Settings
+from copyrisk.targets.base import Prediction
+from copyrisk.targets.fingerprint import of_files, of_object
+from copyrisk.tasks.base import Task, recognised, task_type
+
+
+class Candidates:
+    """Making this checks the options, which must suit at least one kind. `stated` is a kind that is already known."""
+
+    def __init__(self, settings: Settings, module: nn.Module | None, stated: str | None) -> None:
+        self._settings = settings
+        self._tasks: dict[str, Task | InputError] = {}
+        defences = settings.defence and tuple(map(loaded, settings.defence))
+        self._ready = replace(settings, recipe=loaded(settings.recipe), defence=defences)
+        self._module = module
+        known = settings.kind or stated
+        self.possible = [task for name in ([known] if known else KINDS) if isinstance(task := self._make(name), Task)]
+        if not self.possible:
+            errors = [error for error in self._tasks.values() if isinstance(error, InputError)]
+            raise min(errors, key=lambda error: isinstance(error, WrongKind))
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self.possible)
+
+    def named(self, kind: str) -> Task:
+        task = self._make(kind)
+        if isinstance(task, InputError):
+            raise task
+        return task
+
+    def shown_by(self, answer: Pixels | Prediction) -> Task:
+        """The user's word counts, if that kind can read the answer at all."""
+        if self._settings.kind is None:
+            return self.named(recognised(answer))
+        task = self.named(self._settings.kind)
+        if not isinstance(answer, task.answer_type):
+            found = task_type(KINDS[recognised(answer)]).noun
+            raise TargetError(f"--kind {task.name} names {task.noun}, but the target answers like {found}")
+        return task
+
+    def options(self) -> dict[str, object]:
+        """For the run's identity: the settings, with digests of the files and functions that they name."""
+        settings, task = self._settings, self.possible[0]
+        logos = [path for one in task.defences.values() if isinstance(one, Defence) for path in one.files()]
+        digests = {name: of_files(paths) for name, paths in (task.files() | {"logo": logos}).items() if paths}
+        for name, plugins in (("recipe_code", [settings.recipe]), ("defence_code", settings.defence or ())):
+            if found := [digest for plugin in plugins if (digest := _digest(plugin))]:
+                digests[name] = " ".join(found)
+        return settings.values() | digests
+
+    def _make(self, kind: str) -> Task | InputError:
+        if kind not in self._tasks:
+            make = task_type(kind_named(kind))
+            try:
+                self._tasks[kind] = make(kind, self._ready, self._module)
+            except InputError as error:
+                self._tasks[kind] = error
+        return self._tasks[kind]
+
+
+def _digest(plugin: Plugin) -> str | None:
+    if not isinstance(plugin, str):
+        return of_object(plugin)
+    reference = Reference.parse(plugin)
+    return of_files([reference.path]) if reference else None

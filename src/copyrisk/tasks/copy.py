@@ -1,0 +1,47 @@
+"""A finished copy, whatever its kind: what `apply`, `export` and `load_copy` need of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from torch import nn
+
+from copyrisk.errors import InputError
+from copyrisk.images.pixels import Pixels
+from copyrisk.images.sources import Entry
+from copyrisk.progress import Progress
+
+Shapes = list[tuple[int, ...]]
+
+
+class Copy(ABC):
+    """Call it with an H×W×C array to get what the target would answer."""
+
+    model: nn.Module
+
+    @abstractmethod
+    def __call__(self, image: Pixels) -> Any: ...
+
+    @abstractmethod
+    def save(self, path: Path) -> None:
+        """Store it so that loading runs no code. A network of unknown architecture goes beside it as ONNX."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, path: Path) -> Self: ...
+
+    @abstractmethod
+    def destinations(self, entries: list[Entry], out: Path) -> list[Path]:
+        """Every file that `write_answers` may write."""
+
+    @abstractmethod
+    def write_answers(self, entries: list[Entry], out: Path, progress: Progress) -> Iterator[Path]:
+        """Yield each file once it is complete."""
+
+    @abstractmethod
+    def write_onnx(self, path: Path) -> tuple[nn.Module, Shapes]:
+        """Returns the module that the file must agree with, and the shapes of the inputs to try it on."""
+
+    def limit_views(self, most: int) -> None:
+        raise InputError("--views is for copies that average flipped views of a picture, and this one does not")

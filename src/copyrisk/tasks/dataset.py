@@ -1,0 +1,152 @@
+"""The user's images, split between the attack and the test."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import ClassVar, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from copyrisk.attacks.pool import Pool
+from copyrisk.errors import InputError
+from copyrisk.images.pixels import Pixels, Ranges, digest
+from copyrisk.images.sources import Entry
+from copyrisk.progress import Progress
+from copyrisk.runs.store import Query, Store
+from copyrisk.settings import Settings
+from copyrisk.targets.base import Profile
+
+CACHE_BYTES = 2**29  # of a pool's images, which are kept once they have been read
+
+Item = TypeVar("Item")
+
+
+def seeded(settings: Settings, purpose: str) -> Generator:
+    return np.random.default_rng([settings.seed, zlib.crc32(purpose.encode())])
+
+
+def common_channels(images: Iterable[Pixels]) -> int:
+    """Colour if any image has some. Among grey files, one that is saved as RGB but has none is grey."""
+    counts, coloured = [], False
+    for image in images:
+        counts.append(image.shape[2])
+        coloured = coloured or (image.shape[2] == 3 and bool((image != image[..., :1]).any()))
+    if set(counts) == {1, 3}:
+        return 3 if coloured else 1
+    return max(sorted(set(counts)), key=counts.count)
+
+
+def split(
+    items: Sequence[Item], tests: Sequence[Item] | None, settings: Settings, usual: int, *, random_tests: bool = False
+) -> tuple[list[Item], list[Item]]:
+    """The attack's items in random order, and the test's. Without `tests`, `usual` items are held out by default."""
+    rng = np.random.default_rng(settings.seed)
+    shuffled = [items[index] for index in rng.permutation(len(items)).tolist()]
+    if tests is not None:
+        order = rng.permutation(len(tests)).tolist() if random_tests else range(len(tests))
+        return shuffled, [tests[index] for index in sorted(order[: settings.test_count])]
+    held = min(settings.test_count or usual, len(items) - 1)
+    return shuffled[held:], shuffled[:held]
+
+
+class Dataset(ABC):
+    """A kind says how an image is read and sent. This class keeps duplicates of test images from the attack."""
+
+    ranges: Ranges  # of the images as they are sent
+    random_tests: ClassVar[bool] = False  # whether `--test-count` takes random images of `--test`, or the first
+
+    def __init__(self, images: list[Entry], tests: list[Entry] | None, settings: Settings, profile: Profile) -> None:
+        self.settings, self.profile = settings, profile
+        self.entries, self.tests = split(
+            images, tests, settings, self.held_out(len(images)), random_tests=self.random_tests
+        )
+        self.warnings: list[str] = []
+        self._pools: dict[int, ImageFiles] = {}
+
+    @abstractmethod
+    def held_out(self, count: int) -> int:
+        """How many of so many images are tests, unless the user says otherwise."""
+
+    @abstractmethod
+    def budget(self) -> int:
+        """The queries for one copy."""
+
+    @abstractmethod
+    def read(self, entry: Entry) -> Pixels:
+        """An image in the form in which the pool holds it. Two that are equal in this form are duplicates."""
+
+    def test_query(self, entry: Entry, index: int) -> Query:
+        return Query(entry.name, self.read(entry), label=entry.label)
+
+    def test_queries(self) -> Iterator[Query]:
+        return (self.test_query(entry, index) for index, entry in enumerate(self.tests))
+
+    def pool(self, draw: int) -> "ImageFiles":
+        """By default, all draws share one."""
+        if not self._pools:
+            self._pools[1] = ImageFiles(self, self.entries)
+        return self._pools[1]
+
+    def check(self, progress: Progress) -> None:
+        """Read what the attack will need, so that a bad file is found before anything is bought."""
+        for draw in range(1, self.settings.draws + 1):
+            if not self.pool(draw).has(1):
+                raise InputError("every image of --images is also a test image: the attack needs its own")
+
+    def record(self, store: Store) -> None:
+        """Store what a later reader of the ledger needs to know about how the images were prepared."""
+        return
+
+    @cached_property
+    def test_digests(self) -> set[str]:
+        return {digest(self.read(entry)) for entry in self.tests}
+
+
+class ImageFiles(Pool):
+    """Files are read only as far as they are needed, so taking the length reads them all."""
+
+    def __init__(self, dataset: Dataset, entries: Sequence[Entry]) -> None:
+        super().__init__(dataset.ranges)
+        self.dataset, self._unread = dataset, iter(entries)
+        self._entries: list[Entry] = []
+        self._cache: list[Pixels] = []
+        self._cached_bytes = self.duplicates = 0
+
+    def has(self, count: float) -> bool:
+        """Whether there are so many images that are no test images."""
+        while len(self._entries) < count and (entry := next(self._unread, None)):
+            image = self.dataset.read(entry)
+            if digest(image) in self.dataset.test_digests:
+                self.duplicates += 1
+                self.dataset.warnings.append("Images that are also test images were kept from the attack.")
+                continue
+            image = self.trimmed(image)
+            self._entries.append(entry)
+            self._cached_bytes += image.nbytes
+            if self._cached_bytes <= CACHE_BYTES:
+                self._cache.append(image)
+        return len(self._entries) >= count
+
+    def trimmed(self, image: Pixels) -> Pixels:
+        """As much of an image as a query can use."""
+        return image
+
+    def image(self, index: int) -> tuple[str, Pixels]:
+        """Its name and its pixels, as the dataset reads them."""
+        if not self.has(index + 1):
+            raise IndexError(f"the pool holds only {len(self._entries)} images")
+        entry = self._entries[index]
+        return entry.name, self._cache[index] if index < len(self._cache) else self.trimmed(self.dataset.read(entry))
+
+    def __len__(self) -> int:
+        self.has(np.inf)
+        return len(self._entries)
+
+    def query(self, index: int) -> Query:
+        return Query(*self.image(index))
+
+    def names(self) -> list[str]:
+        self.has(np.inf)
+        return [entry.name for entry in self._entries]

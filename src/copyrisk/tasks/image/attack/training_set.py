@@ -1,0 +1,75 @@
+"""An attack's queries and answers as tensors. However many there are, all of them are kept."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from copyrisk.attacks.oracle import Oracle
+from copyrisk.images.pixels import Pixels, Range
+from copyrisk.tasks.image.answers import StoredImages
+from copyrisk.tasks.image.networks.geometry import Geometry
+from copyrisk.tensors import to_tensor
+
+Pair = tuple[Tensor, Tensor]  # a query and its answer, each 1×C×H×W
+
+
+def as_unit(image: Tensor) -> Tensor:
+    return image / 255 if image.dtype == torch.uint8 else image
+
+
+def mean_colour(answers: Iterable[Tensor]) -> Tensor:
+    return torch.stack([as_unit(y).mean((0, 2, 3)) for y in answers]).mean(0)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """8-bit images stay `uint8` in `stored`, and all others are floats in [0, 1]."""
+
+    stored: list[Pair]
+    geometry: Geometry
+    colour: Tensor  # the mean of the answers
+    quantum: float  # the step between two stored values of an answer; 0 for floats, which are not clipped
+
+    @classmethod
+    def of(cls, oracle: Oracle, folder: Path) -> Self:
+        answers = oracle.answers
+        assert isinstance(answers, StoredImages)
+        layout = answers.layout
+
+        def sides() -> Iterator[Pixels]:
+            for exchange in oracle.exchanges():
+                x, y = exchange.query.pixels, answers.pixels(exchange)
+                yield from (_compact(x, layout.depths.inputs.of(x)), _compact(y, answers.levels(y)))
+
+        images = list(map(to_tensor, _memory_mapped(sides(), folder)))
+        levels = layout.depths.of_answer(next(oracle.exchanges()).query.pixels)
+        quantum = 0 if levels.dtype == "float32" else 1 / levels.high
+        return cls(
+            list(zip(images[::2], images[1::2], strict=True)), layout.geometry, mean_colour(images[1::2]), quantum
+        )
+
+    def pairs(self, most: int | None = None) -> Iterator[Pair]:
+        """The first ones in [0, 1], made one at a time."""
+        return ((as_unit(x), as_unit(y)) for x, y in self.stored[:most])
+
+
+def _compact(image: Pixels, levels: Range) -> Pixels:
+    return image if image.dtype == np.uint8 else levels.to_unit(image)
+
+
+def _memory_mapped(images: Iterable[Pixels], folder: Path) -> list[Pixels]:
+    """Backed by a file, so that the system can drop what does not fit in memory."""
+    places = []
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for image in images:
+            places.append((image.shape, image.dtype, file.tell()))
+            file.write(image.tobytes() + bytes(-image.nbytes % 4))
+        file.flush()
+        whole = np.memmap(file, np.uint8, "c")
+    return [np.ndarray(shape, dtype, whole, offset) for shape, dtype, offset in places]
