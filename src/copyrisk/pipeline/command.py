@@ -3,13 +3,11 @@
 import os
 import shlex
 from collections.abc import Iterator
-from dataclasses import MISSING, fields
 from typing import Any
 
 from copyrisk.settings import Settings, flag
-from copyrisk.targets.feed import Feed
+from copyrisk.targets.http.arguments import endpoint_words
 from copyrisk.targets.http.options import Endpoint
-from copyrisk.targets.http.secrets import public_url
 
 
 def command_line(target: Any, paths: dict[str, Any], settings: Settings) -> str:
@@ -46,11 +44,5 @@ def _target(target: Any) -> Iterator[str]:
     if not isinstance(target, Endpoint):
         yield from [] if target is None else [_path(target, "FILE.py:NAME")]
         return
-    yield public_url(target.url)
-    for option in fields(target):
-        if isinstance(value := getattr(target, option.name), Feed):
-            yield from value.options()
-        elif option.default is not MISSING and value != option.default:
-            yield from (flag(option.name), str(value))
-    for header in target.headers:
-        yield from ("--header", f"{header}: ...")
+    yield from endpoint_words(target)
+    yield from target.feed.options()

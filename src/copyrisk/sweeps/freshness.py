@@ -24,9 +24,8 @@ def stale(jobs: Iterable[Job]) -> dict[Path, Failure]:
         target = job.arguments.get("target")
         in_code = isinstance(target, File) and target.part.startswith(":")
         if (isinstance(target, Endpoint) or in_code) and not job.arguments.get("from_scratch"):
-            groups.setdefault(
-                (key(target), getattr(target, "url", None), *getattr(target, "headers", {}).items()), []
-            ).append(job)
+            secrets = repr((target.url, target.headers, target.send)) if isinstance(target, Endpoint) else ""
+            groups.setdefault((key(target), secrets), []).append(job)
     failures: dict[Path, Failure] = {}
     for group in groups.values():
         folders = {one for job in group for one in job.folder.parent.glob(f"{job.folder.name.partition('-')[0]}-*")}

@@ -13,6 +13,7 @@ from typing import Any, Self
 from copyrisk.errors import InputError
 from copyrisk.images.sources import list_images
 from copyrisk.targets.fingerprint import external_data, of_files
+from copyrisk.targets.http.arguments import shown_constants
 from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.http.secrets import public_url
 
@@ -124,7 +125,7 @@ def shown(value: Any) -> str:
     if isinstance(value, File | Made):
         return value.text
     if isinstance(value, Endpoint):
-        return public_url(value.url)
+        return " ".join([public_url(value.url), *filter(None, [value.api_name]), *shown_constants(value)])
     if isinstance(value, list | tuple):
         return ("x" if value and isinstance(value[0], int) else ", ").join(map(shown, value))
     if isinstance(value, bool):

@@ -64,7 +64,7 @@ class Job:
             return Failure(" ".join(str(error).splitlines()), error.exit_code)
         text = str(error)
         if isinstance(target := self.arguments.get("target"), Endpoint):
-            text = Secrets(target.url, target.headers, bearer_token()).hide(text)
+            text = Secrets(target.url, target.headers, bearer_token(), target.send).hide(text)
         return Failure(f"{type(error).__name__}: {brief(Exception(text))}", BUG)
 
 

@@ -81,4 +81,4 @@ class Plan:
 
 
 def _differ(one: Endpoint, other: Endpoint) -> bool:
-    return (one.url, one.headers) != (other.url, other.headers)
+    return (one.url, one.headers, one.send) != (other.url, other.headers, other.send)

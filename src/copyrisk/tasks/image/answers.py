@@ -17,7 +17,7 @@ from copyrisk.runs import facts
 from copyrisk.runs.parts import FIRST, REPEAT, TEST
 from copyrisk.runs.store import Exchange, Store
 from copyrisk.targets.base import Flag, Reply
-from copyrisk.targets.http.pattern import whole_scale
+from copyrisk.targets.padding import whole_scale
 from copyrisk.tasks.dataset import common_channels
 from copyrisk.tasks.image.depths import Depths
 from copyrisk.tasks.image.networks.geometry import Geometry
