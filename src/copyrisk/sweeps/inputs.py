@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from copyrisk.errors import InputError
 from copyrisk.images.sources import list_images
+from copyrisk.sweeps.text import locate, read_list
 from copyrisk.targets.fingerprint import external_data, of_files
 from copyrisk.targets.http.arguments import shown_constants
 from copyrisk.targets.http.options import Endpoint
@@ -39,9 +40,8 @@ class File:
         """In the first of `folders` that has it."""
         match = NAMED.fullmatch(text) or LOGO.fullmatch(text) or PAGES.fullmatch(text)
         before, name, part = match.groups() if match else ("", text, "")
-        places = [folder / os.path.expanduser(name) for folder in folders]  # noqa: PTH111 (Path raises on ~typo)
-        path = relative(next(filter(os.path.exists, places), places[0]))
-        return cls(path, text, before, part, optional, images and name.endswith(".txt"))
+        path = relative(locate(name, folders))
+        return cls(path, text, before, part, optional, images and name.lower().endswith(".txt"))
 
     @cached_property
     def members(self) -> list[Path]:
@@ -70,8 +70,7 @@ class File:
         return {entry.name: entry.load() for entry in entries[numbers[0] - 1 : numbers[-1]]}
 
     def _listed(self) -> list[Path]:
-        lines = self.path.read_text(encoding="utf-8", errors="replace") if self.listing else ""
-        return [relative(self.path.parent / line.strip()) for line in lines.splitlines() if line.strip()]
+        return list(map(relative, read_list(self.path))) if self.listing else []
 
 
 @dataclass(frozen=True)
