@@ -72,5 +72,5 @@ def test_alpha_is_written_as_alpha(tmp_path, tiff, channels, dtype):
     banded = write_bands(tmp_path / "banded", iter([image[:2], image[2:]]), 3, tiff=tiff, alpha=True)
     for path in (whole, banded):
         assert path.suffix == (".tif" if tiff else ".png")
-        np.testing.assert_array_equal(list_images(path, alpha=True)[0].load(), image, strict=True)
+        np.testing.assert_array_equal(list_images(path)[0].load(alpha=True), image, strict=True)
         np.testing.assert_array_equal(list_images(path)[0].load(), image[..., :-1], strict=True)

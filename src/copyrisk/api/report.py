@@ -13,7 +13,7 @@ from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.result import Result
 from copyrisk.runs.store import Exchange, Store
 from copyrisk.runs.tables import write_csv
-from copyrisk.targets.base import Prediction
+from copyrisk.targets.base import Flag, Prediction
 
 
 @public
@@ -50,7 +50,8 @@ def _write_part(exchanges: Iterator[Exchange], folder: Path) -> None:
         query, answer = exchange.query, exchange.reply.answer
         for side, pixels in {"input": query.pixels, "output": answer, "truth": query.truth}.items():
             if pixels is not None and not isinstance(pixels, Prediction):
-                written(write_image(folder / side / f"{number:05}", [pixels], 1, tiff=False))
+                alpha = side == "output" and Flag.ALPHA in exchange.reply.flags
+                written(write_image(folder / side / f"{number:05}", [pixels], 1, tiff=False, alpha=alpha))
         if isinstance(answer, Prediction):
             scores = None if answer.scores is None else answer.scores.tolist()
             listed = (json.dumps(each, ensure_ascii=False) if each else "" for each in (answer.labels, scores))

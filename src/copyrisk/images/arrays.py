@@ -80,11 +80,11 @@ def fetched_pages(fetch: Callable[[], NDArray[Any]], name: str, *, single: bool)
     dtype = stored_type(batch, name)
     # An array cannot declare alpha, but a fourth channel that is opaque throughout is nothing else.
     opaque = {"uint8": 255, "uint16": 65535, "float32": 1}[dtype]
-    alpha = batch.shape[3] == 4 and all((image[..., 3] == opaque).all() for image in batch)
+    opaque_fourth = batch.shape[3] == 4 and all((image[..., 3] == opaque).all() for image in batch)
 
-    def load(index: int) -> Pixels:
+    def load(index: int, *, alpha: bool = False) -> Pixels:
         with reading(name):
             image = as_batch(fetch(), name, single=single)[index]
-        return as_stored(image[..., :3] if alpha else image, dtype, name)
+        return as_stored(image[..., :3] if opaque_fourth else image, dtype, name)
 
     return [partial(load, index) for index in range(len(batch))]

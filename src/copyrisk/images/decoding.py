@@ -2,18 +2,29 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 import numpy as np
 
 from copyrisk.errors import CopyriskError, InputError, brief
-from copyrisk.images.pixels import Pixels, opaque_value
-
-Loader = Callable[[], Pixels]
+from copyrisk.images.pixels import Pixels, opaque_value, without_alpha
 
 MAX_PIXELS = 300_000_000
 MAX_SAMPLES = 4 * MAX_PIXELS
+
+
+class Loader(Protocol):
+    def __call__(self, *, alpha: bool = False) -> Pixels:
+        """An alpha channel is dropped, unless `alpha` asks for it and some pixel is transparent. It then comes last."""
+        ...
+
+
+def load_with_alpha(load: Loader) -> tuple[Pixels, bool]:
+    """The image, and whether its last channel is alpha, which two or four plain channels do not show."""
+    image = load(alpha=True)
+    return image, image.shape[2] in (2, 4) and load().shape[2] < image.shape[2]
 
 
 def check_size(height: int, width: int, channels: int, name: str) -> None:
@@ -91,5 +102,4 @@ def is_opaque(alpha: Pixels) -> bool:
 
 def settle_alpha(image: Pixels, keep: bool) -> Pixels:
     """Drop the last of two or four channels, unless it is wanted and makes some pixel transparent."""
-    has_alpha = image.shape[2] in (2, 4)
-    return image[..., :-1] if has_alpha and (not keep or is_opaque(image[..., -1])) else image
+    return image if keep and not is_opaque(image[..., -1]) else without_alpha(image)

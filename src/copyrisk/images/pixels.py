@@ -145,9 +145,16 @@ def opaque_value(image: Pixels) -> int:
     return int(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else 1
 
 
-def with_opaque_alpha(image: Pixels) -> Pixels:
-    """Give a grey or colour image the alpha channel that readers drop where it is opaque throughout."""
-    return np.dstack([image, np.full_like(image[..., :1], opaque_value(image))])
+def without_alpha(image: Pixels) -> Pixels:
+    """For an image whose second or fourth channel, if it is the last, is known to be alpha."""
+    return image[..., :-1] if image.shape[2] in (2, 4) else image
+
+
+def with_alpha(image: Pixels, channels: int, name: str) -> Pixels:
+    """As grey or colour with alpha, which is opaque if the image has none."""
+    colours = without_alpha(image)
+    alpha = np.full_like(image[..., :1], opaque_value(image)) if colours is image else image[..., -1:]
+    return np.dstack([with_channels(colours, channels - 1, name), alpha])
 
 
 def centre_crop(image: Pixels, height: int, width: int) -> Pixels:

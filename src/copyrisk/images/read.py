@@ -1,7 +1,4 @@
-"""Image files and bytes as `Pixels`. The content decides the format, never the extension.
-
-An alpha channel is dropped, unless `alpha` asks for it and some pixel is transparent. It then comes last.
-"""
+"""Image files and bytes as `Pixels`. The content decides the format, never the extension."""
 
 import re
 import struct
@@ -65,19 +62,19 @@ def read_pages(path: Path) -> list[Pixels]:
     return [load() for load in open_pages(path)]
 
 
-def open_pages(path: Path, *, alpha: bool = False) -> list[Loader]:
+def open_pages(path: Path) -> list[Loader]:
     """One loader per image in a file. Only .npz and IDX files are decoded before their loaders are called."""
-    return _pages(path, file_format(path), str(path), single=False, alpha=alpha)
+    return _pages(path, file_format(path), str(path), single=False)
 
 
 def decode(data: bytes, name: str, *, alpha: bool = False) -> Pixels:
-    """The one image in `data`. `name` stands for it in messages."""
+    """The one image in `data`. `name` stands for it in messages, and `alpha` is as for a `Loader`."""
     if not data:
         raise InputError(f"{name} is empty")
-    pages = _pages(data, _format(data), name, single=True, alpha=alpha)
+    pages = _pages(data, _format(data), name, single=True)
     if len(pages) > 1:
         raise InputError(f"{name} holds {len(pages)} images, where one is needed")
-    return pages[0]()
+    return pages[0](alpha=alpha)
 
 
 def file_format(path: Path) -> str | None:
@@ -96,13 +93,13 @@ def _format(data: bytes) -> str | None:
     return match.lastgroup if match else "idx" if is_idx(data[:HEAD]) else None
 
 
-def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool, alpha: bool) -> list[Loader]:
+def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool) -> list[Loader]:
     if kind in PICTURES or kind in ("netpbm", "dicom"):
-        return [partial(_picture, source, kind, name, alpha)]
+        return [partial(_picture, source, kind, name)]
     stream = source if isinstance(source, Path) else BytesIO(source)
     with reading(name):
         if kind == "tiff":
-            pages = tiff_pages(stream, name, alpha=alpha)
+            pages = tiff_pages(stream, name)
         elif kind == "npy" and isinstance(source, Path):
             pages = fetched_pages(lambda: np.load(source, "r", allow_pickle=False), name, single=single)
         elif kind == "npy":
@@ -122,7 +119,7 @@ def _pages(source: Path | bytes, kind: str | None, name: str, *, single: bool, a
     return pages
 
 
-def _picture(source: Path | bytes, kind: str, name: str, alpha: bool) -> Pixels:
+def _picture(source: Path | bytes, kind: str, name: str, *, alpha: bool = False) -> Pixels:
     with reading(name), source.open("rb") if isinstance(source, Path) else BytesIO(source) as file:
         if kind == "netpbm":
             return netpbm_pixels(file, name)

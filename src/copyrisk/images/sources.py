@@ -47,42 +47,39 @@ class Entry:
     load: Loader = field(repr=False, compare=False)
 
 
-def list_images(source: Source, *, alpha: bool = False) -> list[Entry]:
-    """The images in a file, a folder, an array, a sequence of paths, arrays and Pillow images, or a dict by name.
-
-    With `alpha`, an image that has transparent pixels keeps its alpha channel.
-    """
+def list_images(source: Source) -> list[Entry]:
+    """The images in a file, a folder, an array, a sequence of paths, arrays and Pillow images, or a dict by name."""
     if isinstance(source, str | os.PathLike):
-        return _path_entries(Path(source), alpha)
+        return _path_entries(Path(source))
     if isinstance(source, Image.Image):
-        return _item_entries([source], alpha)
+        return _item_entries([source])
     if hasattr(source, "__array__"):
         pages = array_pages(np.asarray(source), "the array")
         return [_in_memory(index, load) for index, load in enumerate(pages)]
     if isinstance(source, Mapping):
         if not all(isinstance(name, str) and re.fullmatch(r"[^./\\:][^/\\:]*", name) for name in source):
             raise InputError("the keys of a dict of images must be plain file names")
-        entries = _item_entries(list(source.values()), alpha)
+        entries = _item_entries(list(source.values()))
         return [replace(entry, name=name, stem=name) for name, entry in zip(source, entries, strict=True)]
     if not isinstance(source, Iterable):
         raise InputError(f"images must be a path, an array or a list of these, not {type(source).__name__}")
-    return _item_entries(list(source), alpha)
+    return _item_entries(list(source))
 
 
 def _in_memory(index: int, load: Loader) -> Entry:
     return Entry(f"image-{index + 1}", None, f"image-{index + 1}", 0, 1, None, load)
 
 
-def _item_entries(items: list[Any], alpha: bool) -> list[Entry]:
+def _item_entries(items: list[Any]) -> list[Entry]:
     if not items:
         raise InputError("the list of images is empty")
     groups = []
     for index, item in enumerate(items):
         name = f"image {index + 1} of the list"
         if isinstance(item, str | os.PathLike):
-            groups.append(_path_entries(Path(item), alpha))
+            groups.append(_path_entries(Path(item)))
         elif isinstance(item, Image.Image):
-            groups.append([_in_memory(index, partial(from_pillow, item, name, alpha=alpha))])
+            groups.append([_in_memory(index, partial(from_pillow, item, name))])
         elif hasattr(item, "__array__"):
             pages = array_pages(np.asarray(item), name, single=True)
             if len(pages) > 1:
@@ -100,17 +97,17 @@ def _item_entries(items: list[Any], alpha: bool) -> list[Entry]:
     ]
 
 
-def _path_entries(path: Path, alpha: bool) -> list[Entry]:
+def _path_entries(path: Path) -> list[Entry]:
     path = path.expanduser()
     with reading(str(path)):
         if not path.exists():
             raise InputError(f"{path} does not exist")
         if not path.is_dir():
-            return _file_entries(path, path.name, alpha)
+            return _file_entries(path, path.name)
         files = {file.relative_to(path).as_posix(): file for file in _walk(path, set()) if _holds_images(file)}
     if not files:
         raise InputError(f"{path} holds no images")
-    return [entry for name in sorted(files, key=_natural) for entry in _file_entries(files[name], name, alpha)]
+    return [entry for name in sorted(files, key=_natural) for entry in _file_entries(files[name], name)]
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
@@ -143,16 +140,16 @@ def _stem(name: str) -> str:
     return name.removesuffix(PurePosixPath(name).suffix)
 
 
-def _file_entries(path: Path, name: str, alpha: bool) -> list[Entry]:
+def _file_entries(path: Path, name: str) -> list[Entry]:
     name = os.fsencode(name).decode(errors="backslashreplace")
     kind = file_format(path)
     if kind in (None, "tiff") and UNREADABLE.fullmatch(path.suffix):  # Raw photographs start like TIFF.
         raise InputError(f"{path} is in the {path.suffix[1:].upper()} format: convert it to PNG or TIFF")
     found = DATA_SETS[kind](path, str(path)) if kind in DATA_SETS else None if kind else read_published(path)
-    pages, labels = found or (open_pages(path, alpha=alpha), None)
+    pages, labels = found or (open_pages(path), None)
     stem, folder, count = _stem(name), PurePosixPath(name).parent.name or None, len(pages)
     if count == 1 and kind:  # A large folder must not keep every file's header or data in memory.
-        pages = [partial(_only_page, path, alpha)]
+        pages = [partial(_only_page, path)]
     names = [name] if count == 1 else [f"{name}#{page + 1}" for page in range(count)]
     return [
         Entry(names[page], path, stem, page, count, labels[page] if labels else folder, load)
@@ -160,5 +157,5 @@ def _file_entries(path: Path, name: str, alpha: bool) -> list[Entry]:
     ]
 
 
-def _only_page(path: Path, alpha: bool) -> Pixels:
-    return open_pages(path, alpha=alpha)[0]()
+def _only_page(path: Path, *, alpha: bool = False) -> Pixels:
+    return open_pages(path)[0](alpha=alpha)

@@ -34,11 +34,11 @@ YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]
 Plane = tuple[Any, int | None]
 
 
-def tiff_pages(source: Path | BytesIO, name: str, *, alpha: bool = False) -> list[Loader]:
+def tiff_pages(source: Path | BytesIO, name: str) -> list[Loader]:
     """One loader per image. The file's directory is parsed once, and the file is open only during a load."""
     lock = threading.Lock()
 
-    def load(planes: list[Plane]) -> Pixels:
+    def load(planes: list[Plane], *, alpha: bool = False) -> Pixels:
         key = planes[0][0].keyframe
         check_size(key.imagelength, key.imagewidth, key.samplesperpixel * len(planes), name)
         with lock, reading(name), closing(file.filehandle):

@@ -38,6 +38,7 @@ class Flag(StrEnum):
     """What the code must know about an answer. The values are stored in runs."""
 
     RESIZED = "resized"  # The service's answers are no whole multiple of its queries' size.
+    ALPHA = "alpha"  # The last channel of the picture is its transparency.
     REPLACES_FIRST = "replaces-first"  # The service's first answer had the wrong scale, and this one is right.
 
 

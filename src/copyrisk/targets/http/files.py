@@ -1,14 +1,16 @@
 """Image files on their way to a service and back."""
 
 import base64
+from functools import partial
 
 import numpy as np
 
 from copyrisk.errors import InputError
+from copyrisk.images.decoding import load_with_alpha
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.read import SIGNATURES, decode
 from copyrisk.images.write import encode_png, encode_tiff, fits_png
-from copyrisk.targets.base import Reply
+from copyrisk.targets.base import Flag, Reply
 from copyrisk.targets.http.faults import NotFinite, Unreadable
 
 COMPRESSES = "The service compresses its answers with loss (JPEG or WebP), which limits the measured fidelity."
@@ -32,12 +34,12 @@ def embedded_file(text: str) -> bytes | None:
 
 def from_file(data: bytes) -> Reply:
     try:
-        pixels = decode(data, "the image", alpha=True)
+        pixels, alpha = load_with_alpha(partial(decode, data, "the image"))
     except InputError as error:
         raise Unreadable(str(error), "check what the service returns") from None
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise NotFinite
-    return Reply(pixels, (COMPRESSES,) if is_lossy(data) else ())
+    return Reply(pixels, (COMPRESSES,) if is_lossy(data) else (), frozenset([Flag.ALPHA] * alpha))
 
 
 def is_lossy(data: bytes) -> bool:

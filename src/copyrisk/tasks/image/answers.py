@@ -12,7 +12,7 @@ from torch import Tensor
 from copyrisk.attacks.answers import AnswerFormat
 from copyrisk.errors import TargetError
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import UNIT, Pixels, Range, Ranges, size_text, with_channels
+from copyrisk.images.pixels import UNIT, Pixels, Range, Ranges, size_text, with_alpha, with_channels, without_alpha
 from copyrisk.runs import facts
 from copyrisk.runs.parts import FIRST, REPEAT, TEST
 from copyrisk.runs.store import Exchange, Store
@@ -82,6 +82,8 @@ class StoredImages(ImageFormat):
                 yield answer
 
         channels, outputs = common_channels(answers(parts)), inputs
+        if alpha := Flag.ALPHA in flags:
+            channels = common_channels(map(without_alpha, answers(parts))) + 1
         if store.get(facts.SOURCE) != "local":
             # As with inputs, a test answer may tell the bit depth, but not a float range.
             attack = answers([part for part in parts if part != TEST])
@@ -92,11 +94,12 @@ class StoredImages(ImageFormat):
         assert place
         first, scale = store.query(*place).pixels, 1 if resized and len(scales) > 1 else next(iter(scales)) or 1
         depths = Depths(inputs=inputs, outputs=outputs, types=types)
-        return Layout(depths, Geometry(first.shape[2], channels, scale), resized, first)
+        return Layout(depths, Geometry(first.shape[2], channels, scale, alpha), resized, first)
 
     def pixels(self, exchange: Exchange) -> Pixels:
         layout, query = self.layout, exchange.query
-        answer = with_channels(picture_in(exchange), layout.geometry.outputs, f"the answer to {query.name}")
+        convert = with_alpha if layout.geometry.alpha else with_channels
+        answer = convert(picture_in(exchange), layout.geometry.outputs, f"the answer to {query.name}")
         size = tuple(length * layout.geometry.scale for length in query.pixels.shape[:2])
         if answer.shape[:2] == size:
             return answer

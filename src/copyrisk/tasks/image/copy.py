@@ -134,12 +134,13 @@ class ImageCopy(Copy):
     def _answer_file(self, pages: list[Entry], folder: Path) -> Path:
         first = pages[0]
         stem, tiff = folder / first.stem, first.path is not None and file_format(first.path) == "tiff"
+        form = {"tiff": tiff, "alpha": self.geometry.alpha}
         if len(pages) > 1:
-            return write_image(stem, (self(page.load(), page.name) for page in pages), len(pages), tiff=tiff)
+            return write_image(stem, (self(page.load(), page.name) for page in pages), len(pages), **form)
         image, scale = first.load(), self.geometry.scale
         if image[..., 0].size * scale**2 > STREAM_PIXELS:
-            return write_bands(stem, self.bands(image, first.name), len(image) * scale, tiff=tiff)
-        return write_image(stem, [self(image, first.name)], 1, tiff=tiff)
+            return write_bands(stem, self.bands(image, first.name), len(image) * scale, **form)
+        return write_image(stem, [self(image, first.name)], 1, **form)
 
 
 def clipped(model: nn.Module, depths: Depths) -> nn.Module:

@@ -109,8 +109,8 @@ class ImageEvaluation(Evaluation):
         for case, exchange, reply in zip(cases(self.answers), self.test_exchanges(), replies, strict=True):
             answer = case.cut(self.answers.unit(Exchange(exchange.query, reply)))
             if not fidelities:
-                save_detail(answer, picture)
-                save_detail(case.answer, picture.with_name("defence-none"))
+                save_detail(answer, self.answers, picture)
+                save_detail(case.answer, self.answers, picture.with_name("defence-none"))
             fidelities.append(psnr(answer, case.answer))
             truths += [] if case.truth is None else [psnr(answer, case.truth)]
         return Served(fmean(fidelities), fmean(truths) if truths else None)
@@ -123,7 +123,7 @@ class ImageEvaluation(Evaluation):
         return self._as_copy(Blend(copy.model, baseline.model))
 
     def draw_picture(self, copy: Copy, stem: Path) -> None:
-        save_detail(predict(copy, next(cases(self.answers)), self.answers), stem)
+        save_detail(predict(copy, next(cases(self.answers)), self.answers), self.answers, stem)
 
     def _as_copy(self, model: nn.Module) -> ImageCopy:
         return ImageCopy(model, self.layout.geometry, self.layout.depths)

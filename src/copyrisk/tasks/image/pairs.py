@@ -6,13 +6,14 @@ from itertools import islice
 
 from copyrisk.errors import InputError
 from copyrisk.images.align import align
-from copyrisk.images.pixels import Pixels, Ranges, centre_crop, digest, size_text, with_channels
+from copyrisk.images.decoding import load_with_alpha
+from copyrisk.images.pixels import Pixels, Ranges, centre_crop, digest, size_text, with_alpha, with_channels
 from copyrisk.images.sources import Entry
 from copyrisk.runs import facts
 from copyrisk.runs.parts import TEST, draw_part
 from copyrisk.runs.store import Exchange, Query, Store
 from copyrisk.settings import Settings, Size
-from copyrisk.targets.base import Reply
+from copyrisk.targets.base import Flag, Reply
 from copyrisk.tasks.dataset import common_channels, split
 from copyrisk.tasks.image.attack.queries import detail
 from copyrisk.tasks.image.dataset import CANDIDATES, TEST_SIDE, held_out, large_enough, share
@@ -51,7 +52,9 @@ class PairReader:
         store.set(facts.RANGES, Ranges.measure(x for part, x in inputs if part != TEST or x.dtype.kind == "u"))
 
     def _exchange(self, pair: Pair, size: Size | None) -> Exchange:
-        x, y = (with_channels(e.load(), n, str(e.path or e.name)) for e, n in zip(pair, self._channels, strict=True))
+        (before, after), (y, alpha) = (str(entry.path or entry.name) for entry in pair), load_with_alpha(pair[1].load)
+        x = with_channels(pair[0].load(), self._channels[0], before)
+        y = with_alpha(y, self._channels[1] + 1, after) if alpha else with_channels(y, self._channels[1], after)
         origin, name, notes = digest(x), pair[0].name, []
         if self.settings.align and pair in self._lone:
             x, y, corrected = align(x, y, name)
@@ -68,7 +71,8 @@ class PairReader:
         part = centre_crop(x, *(size or (TEST_SIDE, TEST_SIDE)))
         top, left = ((whole - kept) // 2 * scale for whole, kept in zip(x.shape[:2], part.shape, strict=False))
         answer: Pixels = y[top : top + part.shape[0] * scale, left : left + part.shape[1] * scale]
-        return Exchange(Query(name, part.copy(), origin=origin), Reply(answer.copy(), tuple(notes)))
+        reply = Reply(answer.copy(), tuple(notes), frozenset([Flag.ALPHA] * alpha))
+        return Exchange(Query(name, part.copy(), origin=origin), reply)
 
 
 def _large_enough(exchanges: Iterator[Exchange], store: Store) -> Iterator[Exchange]:

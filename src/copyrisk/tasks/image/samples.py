@@ -14,6 +14,7 @@ from copyrisk.tasks.image.cases import Case, cases, enlarged_query
 from copyrisk.tasks.image.scoring import PictureScores, guess_at
 
 SIDE = 640  # of a larger image, the centre is shown at full detail
+SQUARE = 8  # pixels a side on a chequerboard
 
 
 def save_samples(
@@ -30,24 +31,32 @@ def save_samples(
             samples.append(Sample(rank=ranks[index], name=case.name, psnr=scores.each[index]))
     scale = answers.layout.geometry.scale
     _save(answers.layout.depths.inputs.to_unit(query.query.pixels), folder / "query-input", SIDE // scale)
-    _save(answers.unit(query), folder / "query-target", SIDE // scale * scale)
+    _save(_visible(answers.unit(query), answers), folder / "query-target", SIDE // scale * scale)
     return sorted(samples, key=lambda sample: -sample.psnr)
 
 
 def _save_case(answers: StoredImages, case: Case, guess: Pixels, stem: Path) -> None:
     pictures = {
         "input": enlarged_query(answers, case),
-        "target": case.answer,
-        "copy": guess,
+        "target": _visible(case.answer, answers),
+        "copy": _visible(guess, answers),
         "difference": DIFFERENCE_GAIN * np.abs(guess - case.answer).mean(axis=2, keepdims=True),
     }
     for name, picture in pictures.items():
         _save(picture, stem.with_name(f"{stem.name}-{name}"))
 
 
-def save_detail(unit: Pixels, stem: Path) -> None:
+def _visible(answer: Pixels, answers: StoredImages) -> Pixels:
+    """Laid over a chequerboard, if it has an alpha channel."""
+    if not answers.layout.geometry.alpha:
+        return answer
+    board = 0.6 + 0.2 * ((np.indices(answer.shape[:2]) // SQUARE).sum(0)[..., None] % 2)
+    return board + answer[..., -1:] * (answer[..., :-1] - board)
+
+
+def save_detail(answer: Pixels, answers: StoredImages, stem: Path) -> None:
     """Small, since there are several for each defence."""
-    _save(unit, stem, SIDE * 3 // 5)
+    _save(_visible(answer, answers), stem, SIDE * 3 // 5)
 
 
 def _save(unit: Pixels, stem: Path, side: int = SIDE) -> None:

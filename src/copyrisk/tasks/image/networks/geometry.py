@@ -13,6 +13,7 @@ class Geometry:
     inputs: int
     outputs: int
     scale: int = 1
+    alpha: bool = False  # whether the last output is transparency
 
 
 def round_up(length: int, multiple: int) -> int:

@@ -21,6 +21,11 @@ def channel_mix(outputs: int, inputs: int) -> Tensor:
     return row.repeat(outputs, 1)
 
 
+def output_mix(geometry: Geometry, inputs: int) -> Tensor:
+    """Like `channel_mix`, but alpha takes nothing from the colours."""
+    return F.pad(channel_mix(geometry.outputs - geometry.alpha, inputs), [0, 0, 0, int(geometry.alpha)])
+
+
 def _distances(scale: int) -> Tensor:
     """From each sub-pixel position to each tap."""
     return (TAPS - ((torch.arange(scale)[:, None] + 0.5) / scale - 0.5)).abs()
@@ -52,8 +57,10 @@ class Filter(nn.Module):
     def separable(cls, geometry: Geometry, kernel: Tensor) -> Self:
         new = cls(geometry)
         kernel = kernel / kernel.sum(1, keepdim=True)
-        mix = channel_mix(geometry.outputs, geometry.inputs)
+        mix = output_mix(geometry, geometry.inputs)
         new.weight.copy_(torch.einsum("oi,ay,bx->oabiyx", mix, kernel, kernel).flatten(0, 2))
+        if geometry.alpha:
+            new.bias[-(geometry.scale**2) :] = 1
         return new
 
     @classmethod

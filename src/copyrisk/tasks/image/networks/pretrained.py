@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from copyrisk.tasks.image.networks.corrected import Corrected
 from copyrisk.tasks.image.networks.geometry import Geometry
-from copyrisk.tasks.image.networks.linear import Filter, channel_mix
+from copyrisk.tasks.image.networks.linear import Filter, channel_mix, output_mix
 from copyrisk.tasks.image.networks.unet import UNet
 
 
@@ -41,7 +41,7 @@ class Pretrained:
     def _head(self, tensor: Tensor, geometry: Geometry) -> Tensor:
         was = self.geometry
         planes = tensor.reshape(was.outputs, was.scale, was.scale, -1).permute(3, 1, 2, 0)
-        planes = (planes @ channel_mix(geometry.outputs, was.outputs).T).permute(0, 3, 1, 2)
+        planes = (planes @ output_mix(geometry, was.outputs).T).permute(0, 3, 1, 2)
         planes = F.interpolate(planes, size=geometry.scale, mode="area")
         return planes.movedim(0, -1).reshape(-1, *tensor.shape[1:])
 
