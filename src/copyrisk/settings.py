@@ -19,12 +19,15 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # most severe first
 
 # These shape the fit or the verdict, but not which answers are needed.
 FIT_ONLY = ("recipe", "student", "seconds", "steps", "seed", "threshold", "defence")
+# These only overrule a check, so a run that it stopped resumes with them and keeps its answers.
+OVERRULING = ("kind", "trust_answers")
 
 
 class Options(TypedDict, total=False):
     """The library's spelling of `Settings`. Each is the command's option of the same name, and None leaves it out."""
 
     kind: str | None
+    trust_answers: bool | None
     degrade: str | None
     queries: int | None
     query_size: str | Size | None
@@ -47,6 +50,7 @@ class Settings:
     """None leaves a choice to the recipe and the kind of model. `given` names the options that the user set."""
 
     kind: str | None = None
+    trust_answers: bool | None = None
     degrade: str | None = None
     queries: int | None = None
     query_size: Size | None = None

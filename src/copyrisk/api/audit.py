@@ -23,6 +23,7 @@ from copyrisk.pipeline.reused import Reused
 from copyrisk.pipeline.source import AnswerSource
 from copyrisk.progress import Progress, silent
 from copyrisk.reports.page import write_report
+from copyrisk.runs import facts
 from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.result import Result
 from copyrisk.runs.store import Store
@@ -79,6 +80,9 @@ def _attack(
 ) -> Result:
     # The first answer shows the kind of model. The test answers are stored where no attack can reach them.
     task = source.gather(store, candidates, progress)
+    if not store.get(facts.CHECKED):
+        source.check_answers(store, task)
+        store.set(facts.CHECKED, True)
     try_defences(task, store)
 
     # For each draw, the recipe is handed an oracle, a pool and a budget, and returns a copy.

@@ -120,10 +120,9 @@ def _agreed(run: Run, live: Live) -> Settings:
 
 
 def _own_audit(target: Model, images: Source, count: int, run: Run, options: Any, progress: Progress) -> Run:
-    """With no more test answers than an interval needs."""
+    """With no more test answers than an interval needs. Only the copy is wanted, so odd answers do not stop it."""
     if isinstance(target, Endpoint) and target.rate:
         time.sleep(1 / target.rate)  # the audit keeps its own pace, and knows nothing of the last probe
-    audit(
-        target, images, out=run.path, test_count=min(FEWEST_SAMPLES, count // 2) or None, progress=progress, **options
-    )
+    tests = min(FEWEST_SAMPLES, count // 2) or None
+    audit(target, images, out=run.path, test_count=tests, trust_answers=True, progress=progress, **options)
     return run

@@ -44,6 +44,9 @@ def audit(
     reuse: Annotated[Path | None, about("Fit to an earlier run's answers, and send nothing.", "RUN")] = None,
     fresh: Fresh = False,
     kind: Annotated[str | None, about("image or classifier. Default: what the first answer shows.", "KIND")] = None,
+    trust_answers: Annotated[
+        bool | None, Option("--trust-answers", help="Go on where the answers look wrong, such as one label for all.")
+    ] = None,
     degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
     queries: Annotated[int | None, about("Queries for one copy. Default: 1, all pairs, or 2000 labels.", "N")] = None,
     query_size: Annotated[str | None, about("Before degradation. Default: up to 512x512.", "HxW")] = None,

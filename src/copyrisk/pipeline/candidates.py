@@ -10,7 +10,7 @@ from copyrisk.errors import InputError, TargetError, WrongKind
 from copyrisk.images.pixels import Pixels
 from copyrisk.plugins import Reference, loaded
 from copyrisk.registry import KINDS, kind_named
-from copyrisk.settings import Plugin, Settings
+from copyrisk.settings import OVERRULING, Plugin, Settings
 from copyrisk.targets.base import Prediction
 from copyrisk.targets.fingerprint import of_files, of_object
 from copyrisk.tasks.base import Task, recognised, task_type
@@ -35,6 +35,8 @@ class Candidates:
         return iter(self.possible)
 
     def named(self, kind: str) -> Task:
+        if self._settings.kind not in (None, kind):
+            raise InputError(f"--kind {self._settings.kind} does not fit the stored answers, whose kind is {kind}")
         task = self._make(kind)
         if isinstance(task, InputError):
             raise task
@@ -58,7 +60,7 @@ class Candidates:
         for name, plugins in (("recipe_code", [settings.recipe]), ("defence_code", settings.defence or ())):
             if found := [digest for plugin in plugins if (digest := _digest(plugin))]:
                 digests[name] = " ".join(found)
-        return settings.values() | digests
+        return {name: value for name, value in settings.values().items() if name not in OVERRULING} | digests
 
     def _make(self, kind: str) -> Task | InputError:
         if kind not in self._tasks:

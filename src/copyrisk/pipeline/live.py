@@ -11,6 +11,7 @@ from copyrisk.errors import CopyriskError, InputError, TargetError
 from copyrisk.images.sources import Source, list_images
 from copyrisk.pipeline import freshness
 from copyrisk.pipeline.candidates import Candidates
+from copyrisk.pipeline.checking import ask_again_for_echoes
 from copyrisk.pipeline.source import AnswerSource, images_digest
 from copyrisk.progress import Progress
 from copyrisk.runs import facts
@@ -66,12 +67,19 @@ class Live(AnswerSource):
             raise TargetError(f"every test image was refused: {store.refusals(TEST)[-1][1]}")
         return task
 
+    def check_answers(self, store: Store, task: Task) -> None:
+        with self._discarding_free_answers(store):
+            ask_again_for_echoes(self.ledger, TEST, task)
+            super().check_answers(store, task)
+
     def oracle(self, store: Store, task: Task, draw: int) -> Oracle:
         part, dataset = draw_part(draw), self.dataset
         if not dataset.tests:  # The test is a region of the answers, so the attack is handed only the rest of them.
             self.ledger.buy(part, SENDING)
             return super().oracle(store, task, draw)
-        return Oracle(store, part, task.answer_format(store), dataset.pool(draw), self.ledger, dataset.budget())
+        oracle = Oracle(store, part, task.answer_format(store), dataset.pool(draw), self.ledger, dataset.budget())
+        ask_again_for_echoes(self.ledger, part, task)
+        return oracle
 
     def finish(self, store: Store) -> None:
         store.warn(self.dataset.warnings)

@@ -9,7 +9,7 @@ from copyrisk.progress import Progress
 from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
-from copyrisk.settings import FIT_ONLY, Options, Settings, flag
+from copyrisk.settings import FIT_ONLY, OVERRULING, Options, Settings, flag
 from copyrisk.tasks.base import Task
 
 
@@ -26,9 +26,9 @@ class Reused(AnswerSource):
 
         earlier = Settings.of({name: value for name, value in held.options.items() if name in Options.__annotations__})
         # The ledger keeps whole answers, so the attack may be shown more or less of them than before.
-        changed = {*FIT_ONLY, *settings.given & {"answers"}}
+        changed = {*FIT_ONLY, *OVERRULING, *settings.given & {"answers"}}
         for name in sorted(settings.given - changed):
-            if getattr(settings, name) != (self.kind if name == "kind" else getattr(earlier, name)):
+            if getattr(settings, name) != getattr(earlier, name):
                 raise InputError(f"{run.path} was made with another {flag(name)}, so its answers do not fit")
         self.settings = replace(earlier, **{name: getattr(settings, name) for name in changed})
         for name in ("target", "side_files", "images", "test") if named else ():

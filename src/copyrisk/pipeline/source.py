@@ -11,6 +11,7 @@ from copyrisk.attacks.oracle import Oracle
 from copyrisk.images.pixels import digest
 from copyrisk.images.sources import Entry
 from copyrisk.pipeline.candidates import Candidates
+from copyrisk.pipeline.checking import raise_doubts
 from copyrisk.progress import Progress
 from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
@@ -42,6 +43,10 @@ class AnswerSource(ABC):
     @abstractmethod
     def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         """Find the kind of model, and put the test answers in the store."""
+
+    def check_answers(self, store: Store, task: Task) -> None:
+        """Stop if a verdict on the test answers would mislead."""
+        raise_doubts(task.doubts(store), task, store)
 
     def oracle(self, store: Store, task: Task, draw: int) -> Oracle:
         """By default, a draw has the answers that `gather` has stored, and can buy no more."""

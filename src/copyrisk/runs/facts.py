@@ -22,6 +22,7 @@ RANGES: Fact[Ranges] = Fact("ranges", Ranges)  # of the queries
 FEED: Fact[Feed] = Fact("feed", Feed)
 NOISE: Fact[float] = Fact("noise", float)  # how far apart the target's two answers to one query were
 ADAPTIVE: Fact[bool] = Fact("adaptive", bool)  # whether the recipe may have chosen queries by earlier answers
+CHECKED: Fact[bool] = Fact("checked", bool)  # whether the test answers were found fit to judge, or vouched for
 GATHERED: Fact[bool] = Fact("gathered", bool)  # whether every answer is in
 WARNINGS: Fact[list[str]] = Fact("warnings", list[str])
 

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from copyrisk.errors import InputError
@@ -41,6 +42,12 @@ class Query:
 class Exchange:
     query: Query
     reply: Reply
+
+    @property
+    def is_echo(self) -> bool:
+        """Whether the answer is the query itself. That says nothing of a query of one colour, which does not count."""
+        query, answer = self.query.pixels, self.reply.answer
+        return isinstance(answer, np.ndarray) and np.array_equal(answer, query) and bool(np.ptp(query, (0, 1)).any())
 
 
 class Store:
@@ -119,6 +126,10 @@ class Store:
         sql = "UPDATE answers SET part = ?, position = ? WHERE part = ? AND position = ?"
         self._rows(sql, *destination, *source)
 
+    def forget_answers(self, part: str, positions: Iterable[int]) -> None:
+        for position in positions:
+            self._rows("DELETE FROM answers WHERE part = ? AND position = ?", part, position)
+
     def refuse(self, part: str, position: int, reason: str) -> None:
         self._rows("REPLACE INTO refusals VALUES (?, ?, ?, ?)", part, position, reason, _now())
 
@@ -154,8 +165,8 @@ class Store:
                     unpack_reply(*self._reply_row(part, position))
                 except DAMAGE:
                     damaged.append((part, position))
-        for place in damaged:
-            self._rows("DELETE FROM answers WHERE part = ? AND position = ?", *place)
+        for part, position in damaged:
+            self.forget_answers(part, [position])
         return len(damaged)
 
     def planned(self, part: str) -> int:

@@ -23,6 +23,7 @@ from copyrisk.settings import Settings, plugin_name
 from copyrisk.targets.base import Prediction, Profile
 from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.dataset import Dataset
+from copyrisk.tasks.doubts import Doubt
 from copyrisk.tasks.evaluation import Evaluation
 
 Pairs = list[tuple[Entry, Entry]]
@@ -63,6 +64,10 @@ class Task(ABC):
     def store_pairs(self, pairs: Pairs, tests: Pairs | None, store: Store) -> None:
         """Split ready-made inputs and outputs between the attack and the test, and put them in the ledger."""
         raise WrongKind(f"--pair cannot give the answers of {self.noun}")
+
+    def doubts(self, store: Store) -> Iterable[Doubt]:
+        """Why its measure might misjudge the test answers. Called before the attack sends its queries."""
+        return ()
 
     @abstractmethod
     def answer_format(self, store: Store) -> AnswerFormat:

@@ -22,9 +22,11 @@ from copyrisk.tasks.classifier.answers import ScoreFormat, are_logits
 from copyrisk.tasks.classifier.copy import ClassifierCopy, Header
 from copyrisk.tasks.classifier.dataset import ClassifierDataset, stored_preprocessing
 from copyrisk.tasks.classifier.defences import FOR_SCORES
+from copyrisk.tasks.classifier.doubts import doubts
 from copyrisk.tasks.classifier.evaluation import ClassifierEvaluation, random_queries
 from copyrisk.tasks.classifier.networks.committee import Single
 from copyrisk.tasks.classifier.recipe import FittedClassifier
+from copyrisk.tasks.doubts import Doubt
 
 
 class ClassifierTask(Task):
@@ -43,6 +45,9 @@ class ClassifierTask(Task):
 
     def student_key(self, name: str) -> str:
         return name if Reference.parse(name) else super().student_key(name)
+
+    def doubts(self, store: Store) -> Iterator[Doubt]:
+        return doubts(store)
 
     def answer_format(self, store: Store) -> ScoreFormat:
         return ScoreFormat.of(store, self.settings.answers == "labels")

@@ -21,11 +21,13 @@ from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
 from copyrisk.settings import Settings
 from copyrisk.tasks.base import Pairs, Task
+from copyrisk.tasks.doubts import Doubt
 from copyrisk.tasks.image.answers import ImageFormat, StoredImages
 from copyrisk.tasks.image.attackers import attackers
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.dataset import ImageDataset
 from copyrisk.tasks.image.defences import Bits, Jpeg, Noise, Resolution
+from copyrisk.tasks.image.doubts import doubts
 from copyrisk.tasks.image.evaluation import ImageEvaluation
 from copyrisk.tasks.image.networks.own import Own, in_file
 from copyrisk.tasks.image.networks.same import Same, reinitialised
@@ -78,6 +80,9 @@ class ImageTask(Task):
     def store_pairs(self, pairs: Pairs, tests: Pairs | None, store: Store) -> None:
         seeks_detail = isinstance(self.recipe, ImageRecipe) and self.recipe.seeks_detail
         PairReader(pairs, tests, self.settings).store(store, seeks_detail)
+
+    def doubts(self, store: Store) -> Iterator[Doubt]:
+        return doubts(store)
 
     def answer_format(self, store: Store) -> StoredImages:
         return StoredImages(store)

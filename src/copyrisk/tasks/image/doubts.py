@@ -1,0 +1,111 @@
+"""Answers that PSNR would misjudge: flat, clipped or echoed pictures, masks and maps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from copyrisk.images.degrade import resize
+from copyrisk.images.pixels import Pixels, Ranges, digest
+from copyrisk.runs import facts
+from copyrisk.runs.parts import TEST, draw_part
+from copyrisk.runs.store import Exchange, Store
+from copyrisk.targets.base import Flag
+from copyrisk.tasks.doubts import Concern, Doubt
+from copyrisk.tasks.image.answers import picture_in
+
+EXAMINED, SIDE = 12, 512  # answers, and pixels a side to which each is thinned
+FLAT = 2.5 / 255  # from the darkest value of a channel to its brightest
+NEARLY_ALL = 0.9
+# Shares of an answer's detail that a mix of its query's channels explains. Restoration and retouching models reach
+# 0.8 or more and masks up to 0.55, while depth and edge maps stay under 0.05.
+FOLLOWS, UNRELATED = 0.7, 0.2
+MOST_CLASSES, PALETTE = 32, 256  # colours in a mask, and in a map that is drawn in false colour
+FEED_ADVICE = "check how the model is fed and read (--input-range, --mean, --output, --output-range, --answer-path)"
+
+
+@dataclass(frozen=True)
+class Example:
+    """A query and its answer at one size, where white is 1."""
+
+    query: Pixels
+    answer: Pixels
+
+    @classmethod
+    def of(cls, exchange: Exchange, inputs: Ranges, outputs: Ranges) -> "Example":
+        query, answer = inputs.to_unit(exchange.query.pixels), picture_in(exchange)
+        step = -(-max(answer.shape[:2]) // SIDE)
+        answer = outputs.to_unit(answer[step // 2 :: step, step // 2 :: step])
+        return cls(resize(query, answer.shape[:2]), answer)
+
+    @property
+    def explained(self) -> float:
+        """The share of the answer's detail that is a linear mix of the query's."""
+        x, y = (_detail(image) for image in (self.query, self.answer))
+        rest = y - x @ np.linalg.lstsq(x, y)[0]
+        return float(1 - np.square(rest).sum() / max(np.square(y).sum(), 1e-12))
+
+
+def doubts(store: Store) -> Iterator[Doubt]:
+    """A flat query may well get a flat answer, or itself, so only the others count."""
+    ranges, local = store.get(facts.RANGES) or Ranges(), store.get(facts.SOURCE) == "local"
+    stored = store.exchanges(TEST if store.planned(TEST) else draw_part(1))
+    exchanges = list(islice((one for one in stored if not _is_flat(ranges.to_unit(one.query.pixels))), EXAMINED))
+    if not exchanges:
+        return
+    examples = [Example.of(one, ranges, ranges if local else Ranges()) for one in exchanges]
+    varied = [one for one in examples if not _is_flat(one.answer)]
+    queries, answers = {digest(one.query.pixels) for one in exchanges}, {digest(picture_in(one)) for one in exchanges}
+    if all(one.is_echo for one in exchanges):
+        if not local:  # A local model that does this really is the identity.
+            cause = "a failing service may hand its input back, or --answer-path or --pair may name the input"
+            yield Doubt(Concern.FAULT, "every answer is its own query, unchanged", cause)
+    elif len(varied) <= (1 - NEARLY_ALL) * len(examples):
+        cause = f"a mask that finds nothing looks so; otherwise {FEED_ADVICE}"
+        yield Doubt(Concern.FAULT, "the answers are pictures of one flat colour", cause)
+    elif len(answers) == 1 and len(queries) > 1:
+        yield Doubt(Concern.FAULT, "every query got the same picture", "it may be a placeholder, or a cached answer")
+    elif not any(Flag.ALPHA in one.reply.flags for one in exchanges):
+        yield from _unlike_pictures(varied)
+
+
+def _unlike_pictures(examples: Sequence[Example]) -> Iterator[Doubt]:
+    explained = np.median([one.explained for one in examples])
+    if explained >= FOLLOWS:
+        return
+    inputs, outputs = examples[0].query.shape[2], max(one.answer.shape[2] for one in examples)
+    values = np.concatenate([one.answer.ravel() for one in examples])
+    colours, asked = _colours([one.answer for one in examples]), _colours([one.query for one in examples])
+    one_quantity = outputs == 1 or colours <= PALETTE < asked
+    if colours <= MOST_CLASSES < asked or _is_two_toned(values):
+        yield Doubt(Concern.KIND, "the answers look like masks, with a class for each pixel")
+    elif outputs > max(inputs, 4):
+        yield Doubt(Concern.KIND, f"the answers look like masks, with {outputs} class scores for each pixel")
+    elif np.mean((values == 0) | (values == 1)) > NEARLY_ALL:
+        yield Doubt(Concern.FAULT, "the answers are clipped to black or white nearly everywhere", FEED_ADVICE)
+    elif one_quantity and inputs == 3 and explained < UNRELATED:
+        yield Doubt(Concern.KIND, "the answers look like depth maps, or maps of edges or of another quantity")
+
+
+def _is_flat(unit: Pixels) -> bool:
+    return bool(np.ptp(unit, axis=(0, 1)).max() < FLAT)
+
+
+def _is_two_toned(values: Pixels) -> bool:
+    """Whether fewer values lie between the two extremes than at the rarer one."""
+    margin = np.ptp(values) / 10
+    low, high = np.mean(values < values.min() + margin), np.mean(values > values.max() - margin)
+    return bool(1 - low - high < min(low, high))
+
+
+def _colours(images: Sequence[Pixels]) -> int:
+    """How many differ at 8 bits, in the first three channels."""
+    codes = [np.rint(255 * image[..., :3]) @ 256.0 ** np.arange(min(image.shape[2], 3)) for image in images]
+    return len(np.unique(np.concatenate(codes, axis=None)))
+
+
+def _detail(image: Pixels) -> Pixels:
+    """One row for each pixel, without noise or shading."""
+    return (gaussian_filter(image, (1, 1, 0)) - gaussian_filter(image, (4, 4, 0))).reshape(-1, image.shape[2])
