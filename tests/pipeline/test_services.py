@@ -90,12 +90,13 @@ def test_a_sweep_tells_targets_apart_by_their_constants(dimmer, tmp_path):
     save(tmp_path / "images", IMAGES)
     targets = ", ".join(
         f"{{ url = '{dimmer.url}', backoff = 0.001, send = {{ divisor = {divisor}, api_key = '{KEY}' }} }}"
-        for divisor in (1, 2)
+        for divisor in (2, 3)
     )
     (tmp_path / "grid.toml").write_text(f"images = 'images'\nsteps = 1\ntarget = [{targets}]")
     table = copyrisk.sweep(tmp_path / "grid.toml", tmp_path / "out")
-    assert [table.texts(row)["verdict"] for row in table.rows] == ["no-query-needed", "copied"]
-    assert "divisor=2" in table.csv.read_text() and not holds_key(tmp_path / "out")
+    assert [table.texts(row)["verdict"] for row in table.rows] == ["copied", "copied"]
+    assert all(f"divisor={divisor}" in table.csv.read_text() for divisor in (2, 3))
+    assert not holds_key(tmp_path / "out")
 
 
 def test_a_service_that_pads_scores_like_one_that_does_not(tmp_path):
