@@ -1,0 +1,142 @@
+"""Audit published models with no options, and compare the stored answers with those of each publisher's own sample.
+
+    pip install '.[tflite]'
+    python benchmarks/published.py DATA_FOLDER [NAME...]
+
+DATA_FOLDER holds `images/`, `cifar10/` and `published/`. The last has the models, and a `reference.py` with a function
+for each, named after its file. A model that stops is tried again with each set of options that its message printed.
+The exit code is 1 if any model gets a verdict on the wrong function or by the wrong measure.
+"""
+
+import argparse
+import csv
+import inspect
+import json
+import re
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import header, row
+
+import copyrisk
+from copyrisk.images.pixels import with_channels
+from copyrisk.images.sources import list_images
+from copyrisk.targets.load import open_target
+from copyrisk.targets.probing.probe import work_out_feed
+
+SUFFIXES = (".onnx", ".tflite", ".pt", ".pt2", ".pth")
+SAME_PICTURE, SAME_LABELS = 45, 0.99  # dB for the worst answer, and a share of the answers
+BUDGETS = {"picture": {"test_count": 4}, "label": {"queries": 40, "test_count": 100}, "other": {}}
+
+# What each model gives, and the images that its owner would have. Any other is taken to have no measure yet.
+JOBS = {
+    **dict.fromkeys(["sci", "lytnet"], ("picture", "images/lowlight")),
+    **dict.fromkeys(["csrnet", "csrnet_anysize", "mosaic", "janai_span", "espcn"], ("picture", "images/BSD100")),
+    **dict.fromkeys(["cifar10", "tiny_resnet", "tiny_resnet_int8"], ("label", "cifar10")),
+    **dict.fromkeys(["mnist", "mnist_winml"], ("label", "images/mnist/t10k-images-idx3-ubyte.gz")),
+    **dict.fromkeys(["nuclei", "nuclei_torchscript"], ("other", "images/nuclei")),
+    "squeezenet_fp16": ("label", "images/imagenet300"),
+}
+
+
+def stored(run, folder):
+    """Each query as float 1×3×H×W, with its answer."""
+    copyrisk.answers(run, folder)
+    for part in sorted(folder.iterdir()):
+        if (part / "answers.csv").exists():
+            with (part / "answers.csv").open(encoding="utf-8-sig") as file:
+                found = [(part / line["image"], json.loads(line["scores"])) for line in csv.DictReader(file)]
+        else:
+            found = [(path, as_tensor(part / "output" / path.name)) for path in part.glob("input/*.png")]
+        yield from ((as_tensor(path), answer) for path, answer in found)
+
+
+def as_tensor(path):
+    (entry,) = list_images(path)
+    return torch.from_numpy(with_channels(entry.load(), 3, entry.name).copy()).permute(2, 0, 1)[None] / 255
+
+
+def compare(exchanges, reference, kind):
+    """Whether the answers are the reference's, and by how much."""
+    if kind == "label":
+        share = np.mean([int(reference(query).argmax()) == np.argmax(scores) for query, scores in exchanges])
+        return share >= SAME_LABELS, f"{share:.0%} of {len(exchanges)} labels"
+    errors = [float((reference(query) - answer).square().mean()) for query, answer in exchanges]
+    decibels = -10 * np.log10(max(*errors, 1e-10))
+    return decibels >= SAME_PICTURE, f"{decibels:.0f} dB"
+
+
+def audited(model, images, kind, reference, options):
+    with tempfile.TemporaryDirectory() as scratch:
+        result = copyrisk.audit(model, images, out=Path(scratch, "run"), steps=2, **BUDGETS[kind], **options)
+        if kind == "other":
+            return False, f"verdict {result.verdict}"
+        exchanges = list(stored(result.run, Path(scratch, "answers")))
+    if "bgr" in inspect.signature(reference).parameters:  # The sample passes on OpenCV's order, apparently by mistake.
+        reference = partial(reference, bgr=False)
+    return compare(exchanges, reference, kind)
+
+
+def judge(model, images, kind, reference):
+    """The outcome, and what shows it."""
+    try:
+        right, evidence = audited(model, images, kind, reference, {})
+        return "right" if right else "WRONG", evidence
+    except copyrisk.CopyriskError as error:
+        message = str(error)
+    if kind == "other":
+        return "stopped", message.replace(str(model), model.name)
+    choices = re.findall(r"(?:either|or) (--\S+ \S+(?: --\S+ \S+)*)", message)
+    for choice in choices:
+        options = {name.replace("-", "_"): value for name, value in re.findall(r"--(\S+) (\S+)", choice)}
+        right, evidence = audited(model, images, kind, reference, options)
+        if right:
+            return "right when asked", f"{evidence} with `{choice}`, one of {len(choices)} choices"
+    return "UNSOLVED", message
+
+
+def probing_seconds(model, images):
+    """With the reading of the images that it uses, and with the contact sheet if there is one."""
+    with suppress(copyrisk.CopyriskError), tempfile.TemporaryDirectory() as scratch:
+        target, entries = open_target(model), list_images(images)
+        began = time.perf_counter()
+        with suppress(copyrisk.CopyriskError):
+            work_out_feed(target, (entry.load() for entry in entries), Path(scratch, "sheet.png"))
+        return time.perf_counter() - began
+    return ""
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*")
+    arguments = parser.parse_args()
+    references = runpy.run_path(str(arguments.data / "published/reference.py"))
+    models = [path for path in sorted((arguments.data / "published").iterdir()) if path.suffix in SUFFIXES]
+    outcomes = []
+    header("Model", "Gives", "Outcome", "Evidence", "Probing, s")
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([sys.executable, arguments.data / "cifar10/unpack.py", scratch], check=True)
+        for model in (path for path in models if not arguments.names or path.stem in arguments.names):
+            kind, folder = JOBS.get(model.stem, ("other", "images/coco/pool"))
+            images = Path(scratch, "test.npz") if folder == "cifar10" else arguments.data / folder
+            outcome, evidence = judge(model, images, kind, references[model.stem])
+            row(f"`{model.name}`", kind, outcome, evidence, probing_seconds(model, images))
+            outcomes.append((kind, outcome))
+    measured = [outcome for kind, outcome in outcomes if kind != "other"]
+    wrong = sum(outcome.isupper() for _, outcome in outcomes)
+    print(f"\nOf {len(measured)} picture and label models, {measured.count('right')} are right unaided", end="")
+    print(f" and {measured.count('right when asked')} with the printed options. {wrong} of {len(outcomes)} are wrong.")
+    return int(wrong > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
