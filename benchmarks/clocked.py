@@ -11,13 +11,13 @@ app, waits = cli.app, []
 def clocked_app(*words, **options):
     from copyrisk.targets.local import LocalTarget  # no sooner than the command would import torch
 
-    def clocked(target, x, run=LocalTarget.run):
+    def clocked(target, *queries, ask=LocalTarget.ask):
         began = time.perf_counter()
-        answer = run(target, x)
+        answer = ask(target, *queries)
         waits.append(time.perf_counter() - began)
         return answer
 
-    LocalTarget.run = clocked
+    LocalTarget.ask = clocked
     return app(*words, **options)
 
 

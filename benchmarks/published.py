@@ -94,7 +94,7 @@ def judge(model, images, kind, reference):
         message = str(error)
     if kind == "other":
         return "stopped", message.replace(str(model), model.name)
-    choices = re.findall(r"(?:either|or) (--\S+ \S+(?: --\S+ \S+)*)", message)
+    choices = re.findall(r"(?:add|or) (--\S+ \S+(?: --\S+ \S+)*)", message)
     for choice in choices:
         options = {name.replace("-", "_"): value for name, value in re.findall(r"--(\S+) (\S+)", choice)}
         right, evidence = audited(model, images, kind, reference, options)

@@ -48,8 +48,8 @@ def test_fixed_size_onnx_gets_crops_and_its_copy_takes_any_size(tmp_path):
     assert result.verdict == "copied"
     image = picture(50, (33, 91))
     assert np.abs(copyrisk.load_copy(result)(image).astype(int) - image[..., ::-1]).max() <= 1
-    with pytest.raises(copyrisk.InputError, match="smaller than the 40×48"):
-        copyrisk.audit(model, pictures(8, size=(32, 32)), out=tmp_path / "small")
+    small = copyrisk.audit(model, pictures(8, size=(32, 20)), steps=2, out=tmp_path / "small")
+    assert small.verdict == "copied" and "enlarged" in " ".join(small.warnings)
 
 
 def test_model_that_needs_multiples_is_padded_and_cropped():
@@ -117,7 +117,7 @@ def quiet(x): return 1 - x
 def nan(x): return x / 0 * 0
 def cropping(x): return x[:, :, 1:-1, 1:-1]
 def raising(x): raise ValueError("out of\\norder")
-def bytes_scale(x): return x * 255
+def depth(x): return 1 + x.mean(1, keepdim=True)
 def nothing(x): return None
 """
 
@@ -139,7 +139,9 @@ def here(tmp_path, monkeypatch):
         ("m.py:nan --images images", 3, "NaN"),
         ("m.py:cropping --images images", 3, "whole multiple"),
         ("m.py:raising --images images", 3, "out of order"),
-        ("m.py:bytes_scale --images images", 2, "white is 1"),
+        ("m.py:depth --images images", 2, "a depth map"),
+        ("m.py:fine --images images --input-range 255", 2, "LOW:HIGH"),
+        ("--pair images images --mean 0.5", 2, "--pair has none"),
         ("m.py:nothing --images images", 3, "NoneType"),
         ("m.py:absent --images images", 2, "'absent'"),
         ("m.py --images images", 2, "m.py:model"),

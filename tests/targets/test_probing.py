@@ -26,6 +26,7 @@ TO_UNIT = {
 
 def probed(model, images, tmp_path, **options):
     target = open_target(model, Feed.of(options))
+    target.feed_in_doubt = True  # as for a file
     work_out_feed(target, images, tmp_path / "sheet.png")
     return target
 

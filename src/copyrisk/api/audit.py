@@ -28,10 +28,15 @@ from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.result import Result
 from copyrisk.runs.store import Store
 from copyrisk.settings import Device, Options, Settings
+from copyrisk.targets.feed import Feed, FeedOptions, split_options
 from copyrisk.targets.load import Model
 
 Folder = str | os.PathLike[str]
 Pair = tuple[Source, Source]
+
+
+class AuditOptions(Options, FeedOptions, total=False):
+    """How the audit is run, and how its target is fed."""
 
 
 @public
@@ -47,7 +52,7 @@ def audit(
     fresh: bool = False,
     device: Device | None = None,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[AuditOptions],
 ) -> Result:
     """Copy a model from its answers, and say how well that went.
 
@@ -56,16 +61,18 @@ def audit(
 
     Raises `InputError` for bad input and `TargetError` if the model fails. Neither loses an answer.
     """
-    given, earlier = Settings.of(options), None if reuse is None else Run.open(reuse)
-    with on_device(device), _source(target, images, test, pair, test_pair, earlier, given) as source, isolated():
+    feed, others = split_options(options)
+    given, earlier = Settings.of(others), None if reuse is None else Run.open(reuse)
+    with on_device(device), _source(target, images, test, pair, test_pair, earlier, given, feed) as source, isolated():
         candidates = Candidates(source.settings, source.module, source.kind)
         identity = source.identity.with_options(candidates.options())
         run = Run(Path(tempfile.mkdtemp(prefix="copyrisk-") if out is None else out).expanduser())
         if earlier and run.path.resolve() == earlier.path.resolve():
             raise InputError("--reuse needs another --out than the run that it reuses")
         paths = {"images": images, "test": test, "pair": pair, "test_pair": test_pair}
-        command = command_line(target, paths | {"reuse": earlier and earlier.path, "out": run.path}, given)
+        command = command_line(target, paths | {"reuse": earlier and earlier.path, "out": run.path}, given, feed)
         with run.claimed(source.name, identity, fresh=fresh) as store:
+            source.settle_feed(run, store, candidates, progress)
             source.check_unchanged(run, store)
             if not run.finished:
                 run.finish(_attack(run, store, source, candidates, command, progress))
@@ -110,10 +117,11 @@ def dry_run(
     test: Source | None = None,
     out: Folder | None = None,
     fresh: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[AuditOptions],
 ) -> Cost:
     """How many queries `audit` would send, scoring included. Sends nothing and writes nothing."""
-    with Live(target, images, test, Settings.of(options)) as live, isolated():
+    feed, others = split_options(options)
+    with Live(target, images, test, Settings.of(others), feed) as live, isolated():
         candidates, run = Candidates(live.settings, live.module, live.kind), Run(Path(out or "").expanduser())
         if begun := bool(out and not fresh and run.ledger.exists()):
             run.check_same(live.identity.with_options(candidates.options()))
@@ -128,21 +136,24 @@ def _source(
     test_pair: Pair | None,
     earlier: Run | None,
     settings: Settings,
+    feed: Feed,
 ) -> AnswerSource:
     Degradation.parse(settings.degrade)
     named: AnswerSource | None = None
     if pair is not None:
         if target is not None or images is not None:
             raise InputError("give either a TARGET with --images, or --pair, not both")
+        if feed.options():
+            raise InputError(f"{feed.options()[0]} says how a TARGET is fed, and --pair has none")
         named = Paired(pair, test_pair if test is None else test_folders(test), settings)
     elif test_pair is not None:
         raise InputError("--test-pair goes with --pair; a target answers --test images itself")
     elif target is not None:
         if images is None:
             raise InputError("give --images: inputs that an attacker could get")
-        named = Live(target, images, test, settings)
+        named = Live(target, images, test, settings, feed)
     if earlier:
-        return Reused(earlier, named, settings)
+        return Reused(earlier, named, settings, feed)
     if named is None:
         raise InputError("give a TARGET with --images, or --pair INPUT OUTPUT")
     return named

@@ -1,6 +1,8 @@
 """Put a measured defence round a model."""
 
 import os
+import warnings
+from typing import Unpack
 
 import numpy as np
 from torch import nn
@@ -11,24 +13,42 @@ from copyrisk.defences.base import DefenceFunction
 from copyrisk.defences.module import Defended
 from copyrisk.errors import InputError
 from copyrisk.pipeline.candidates import Candidates
+from copyrisk.pipeline.feeding import feed_as_in
+from copyrisk.runs.folder import Run, RunLike
 from copyrisk.settings import Plugin, Settings
 from copyrisk.targets.base import Reply
+from copyrisk.targets.feed import FeedOptions, only_feed
 from copyrisk.targets.load import Model, open_target
+from copyrisk.targets.local import LocalTarget
 
 
 @public
-def defend(model: Model, spec: Plugin, *, key: str | bytes | None = None, logits: bool | None = None) -> Defended:
+def defend(
+    model: Model,
+    spec: Plugin,
+    *,
+    key: str | bytes | None = None,
+    logits: bool | None = None,
+    run: RunLike | None = None,
+    **options: Unpack[FeedOptions],
+) -> Defended:
     """`model` with the defence that `--defence SPEC` measures, as a module that can be served or audited.
 
     `key` seeds a random defence, so that its answers repeat. A classifier's scores count as probabilities if all lie
-    in [0, 1] and otherwise as logits, unless `logits` says which they are.
+    in [0, 1] and otherwise as logits, unless `logits` says which they are. The model is fed as the `options` say,
+    or as it was in the audit `run`.
     """
     if spec == "all":
         raise InputError("name one defence; for several, wrap one defended model in the next")
-    target = open_target(model)
-    if target.profile.remote:
+    target = open_target(model, only_feed(options))
+    if not isinstance(target, LocalTarget):
         target.close()
         raise InputError("a defence goes round the model inside its service, not round the service's URL")
+    if run is not None:
+        feed_as_in(Run.open(run), target)
+    if target.feed_in_doubt and not target.feed.scaled:
+        advice = "pass an audit of it as run=, or input_range="
+        warnings.warn(f"{target.profile.name} does not say how it is fed, so it gets 0 to 1: {advice}", stacklevel=3)
     candidates = Candidates(Settings(defence=(spec,)), None, target.profile.kind)
 
     def recognise(first: Reply) -> tuple[DefenceFunction, AnswerFormat]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from copyrisk.api.audit import audit
 from copyrisk.arguments import public
@@ -15,17 +15,23 @@ from copyrisk.devices import isolated, on_device
 from copyrisk.errors import InputError
 from copyrisk.images.degrade import Degradation
 from copyrisk.images.sources import Source
+from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.command import command_line
+from copyrisk.pipeline.feeding import feed_as_in
 from copyrisk.pipeline.freshness import ask_twice
 from copyrisk.pipeline.live import Live
 from copyrisk.progress import Progress, silent
+from copyrisk.runs import facts
 from copyrisk.runs.folder import Run, RunLike
 from copyrisk.runs.ledger import Ledger
+from copyrisk.runs.store import Store
 from copyrisk.runs.verdict import FEWEST_SAMPLES
 from copyrisk.settings import Device, Settings, Size
+from copyrisk.targets.feed import FeedOptions, only_feed
 from copyrisk.targets.fingerprint import of_files
 from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.load import Model
+from copyrisk.targets.local import LocalTarget
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.explain.findings import Findings
 from copyrisk.tasks.image.explain.page import write_explanation
@@ -54,6 +60,7 @@ def explain(
     fresh: bool = False,
     device: Device | None = None,
     progress: Progress = silent,
+    **options: Unpack[FeedOptions],
 ) -> Explanation:
     """Measure how far an image-to-image model and its copy look, and how much each image would show as a query.
 
@@ -62,11 +69,12 @@ def explain(
 
     Raises `InputError` for bad input and `TargetError` if the model fails. Neither loses an answer.
     """
-    options: Any = {"degrade": degrade, "query_size": query_size, "seconds": seconds, "steps": steps, "seed": seed}
-    settings = Settings.of(options)
+    feed = only_feed(options)
+    fit: Any = {"degrade": degrade, "query_size": query_size, "seconds": seconds, "steps": steps, "seed": seed}
+    settings = Settings.of(fit)
     _check(settings, probes, probe_size, run)
     images = list(images) if isinstance(images, Iterator) else images  # they are listed again for the copy
-    with on_device(device), Live(target, images, None, settings) as live, isolated():
+    with on_device(device), Live(target, images, None, settings, feed) as live, isolated():
         if live.kind not in (None, KIND):
             raise not_for_classifiers(live.name)
         given = None if run is None else Run.open(run)
@@ -75,9 +83,12 @@ def explain(
         own = {"probes": probes, "probe_size": probe_size, "run": given and of_files([given.copy()])}
         words = {"probes": None if probes == PROBES else str(probes), "probe_size": probe_size and str(probe_size)}
         paths = {"images": images, "run": given and given.path, "out": folder.path}
-        command = command_line(target, words | paths, settings).replace("audit", "explain", 1)
+        command = command_line(target, words | paths, settings, feed).replace("audit", "explain", 1)
         with folder.claimed(live.name, live.identity.with_options(settings.values() | own), fresh=fresh) as store:
             stored = store.answered() + folder.audit.answers()
+            # With the split of its own audit, which then works out the same feed.
+            fit["test_count"] = min(FEWEST_SAMPLES, len(live.images) // 2) or None  # no more than an interval needs
+            _settle_feed(live, folder, store, given, replace(settings, test_count=fit["test_count"]), progress)
             live.check_unchanged(folder, store)
             if not folder.record.exists():
                 progress("Reading images", 0)
@@ -87,7 +98,7 @@ def explain(
                 if not store.parts():
                     plan_probes(ledger, *queries.probes(probes, probe_size))
                 buy_probes(ledger, partial(ask_twice, ledger, counted=True))
-                copied = given or _own_audit(target, images, len(live.images), folder.audit, options, progress)
+                copied = given or _own_audit(target, images, folder.audit, fit | dict(options), progress)
                 progress("Probing the copy", 0)
                 responses = Responses(store, ImageCopy.load(copied.copy()))
                 found = Findings(folder, queries, responses, copied.result()).explanation(candidates, command)
@@ -119,10 +130,19 @@ def _agreed(run: Run, live: Live) -> Settings:
     return replace(live.settings, degrade=live.settings.degrade or (str(inherited) if inherited else None))
 
 
-def _own_audit(target: Model, images: Source, count: int, run: Run, options: Any, progress: Progress) -> Run:
-    """With no more test answers than an interval needs. Only the copy is wanted, so odd answers do not stop it."""
+def _settle_feed(
+    live: Live, folder: Folder, store: Store, run: Run | None, split: Settings, progress: Progress
+) -> None:
+    """The model is fed as it was in the audit `run`, if there is one."""
+    if run and isinstance(live.target, LocalTarget):
+        feed_as_in(run, live.target)
+    live.settle_feed(folder, store, Candidates(split, live.module, KIND), progress)
+    store.set(facts.FEED, live.target.profile.feed)
+
+
+def _own_audit(target: Model, images: Source, run: Run, options: Any, progress: Progress) -> Run:
+    """Only the copy is wanted, so odd answers do not stop it."""
     if isinstance(target, Endpoint) and target.rate:
         time.sleep(1 / target.rate)  # the audit keeps its own pace, and knows nothing of the last probe
-    tests = min(FEWEST_SAMPLES, count // 2) or None
-    audit(target, images, out=run.path, test_count=tests, trust_answers=True, progress=progress, **options)
+    audit(target, images, out=run.path, trust_answers=True, progress=progress, **options)
     return run

@@ -13,6 +13,7 @@ from typer import Argument, Option
 import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, Overwrite, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
+from copyrisk.cli.feed import given_feed
 from copyrisk.cli.output import progress_display, say, show_result
 from copyrisk.errors import InputError
 from copyrisk.settings import Answers, Options, Verdict
@@ -34,7 +35,7 @@ def demo(out: Annotated[Path, Option(metavar="RUN", help="The run folder.")] = P
 @with_url_options
 def audit(
     context: typer.Context,
-    target: Annotated[str | None, Argument(help="model.onnx, a checkpoint, file.py:name, timm:NAME or a URL.")] = None,
+    target: Annotated[str | None, Argument(help="A model's file, file.py:name, timm:NAME, hf:NAME or a URL.")] = None,
     out: Annotated[Path | None, about("The run folder. The same command resumes it.", "RUN")] = None,
     images: Annotated[Path | None, about("Inputs that an attacker could get.", "PATH")] = None,
     test: Annotated[Path | None, about("Test images. Without it, some are held out.", "PATH")] = None,
@@ -70,7 +71,7 @@ def audit(
     **url: Any,
 ) -> None:
     """Copy a model from its answers, and say how well that went."""
-    options: Any = {name: context.params[name] for name in Options.__annotations__}
+    options: Any = {name: context.params[name] for name in Options.__annotations__} | given_feed(url)
     model = with_endpoint(target, url)
     if dry_run:
         if not (model and images) or reuse:

@@ -9,7 +9,6 @@ from copyrisk.cli.app import about
 from copyrisk.cli.feed import feed_options
 from copyrisk.errors import InputError
 from copyrisk.settings import flag
-from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.arguments import parse_headers, parse_send, typed
 from copyrisk.targets.http.options import AnswerType, Encoding, Endpoint, ProtocolName
 
@@ -37,7 +36,7 @@ def _options(
 
 
 def with_url_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The options take the place of the command's `**url`."""
+    """The options for a URL and for the feed take the place of the command's `**url`."""
     *own, _ = inspect.signature(command).parameters.values()
     added = [*inspect.signature(feed_options).parameters.values(), *inspect.signature(_options).parameters.values()]
     command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
@@ -46,13 +45,10 @@ def with_url_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def with_endpoint(target: str | None, given: dict[str, Any]) -> str | Endpoint | None:
     chosen = {name: given[name] for name in inspect.signature(_options).parameters if given[name] not in (None, [])}
-    feed = Feed.of(given)
     if target and "://" in target:
-        return _endpoint(target, feed=feed, **chosen)
+        return _endpoint(target, **chosen)
     if chosen:
         raise InputError(f"{flag(next(iter(chosen)))} applies only to a URL")
-    if feed.options():
-        raise InputError(f"{feed.options()[0]} applies only to a URL")
     return target
 
 

@@ -12,13 +12,14 @@ from typer import Argument, Option
 import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
+from copyrisk.cli.feed import given_feed
 from copyrisk.cli.output import progress_display, say
 
 
 @app.command()
 @with_url_options
 def explain(
-    target: Annotated[str, Argument(help="model.onnx, a checkpoint, file.py:name or a URL.")],
+    target: Annotated[str, Argument(help="A model's file, file.py:name, hf:NAME or a URL.")],
     images: Annotated[Path, Option(metavar="PATH", help="Inputs that an attacker could get.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write to. The same command resumes it.")],
     run: Annotated[Path | None, Option("--run", metavar="RUN", help="Take this audit's copy, and make none.")] = None,
@@ -42,7 +43,7 @@ def explain(
         found = copyrisk.explain(
             with_endpoint(target, url) or target, images, out=out, run=run, degrade=degrade, probes=probes,
             probe_size=probe_size, query_size=query_size, seconds=seconds, steps=steps, seed=seed, fresh=fresh,
-            device=device, progress=progress,
+            device=device, progress=progress, **given_feed(url),
         )  # fmt: skip
     if as_json:
         say(json.dumps(found.model_dump(mode="json"), indent=2))

@@ -1,8 +1,9 @@
 """The options that say how a model is fed, which several commands have."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from copyrisk.cli.app import about
+from copyrisk.targets.feed import FeedOptions
 
 
 def feed_options(
@@ -18,3 +19,8 @@ def feed_options(
     output_range: Annotated[str | None, about("Feed: black and white in the answer.", "LO:HI|input|logits")] = None,
 ) -> None:
     """Only its signature is used."""
+
+
+def given_feed(given: dict[str, Any]) -> Any:
+    """The feed's options among a command's, as the library takes them."""
+    return {name: given[name] for name in FeedOptions.__annotations__}

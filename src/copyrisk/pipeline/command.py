@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from copyrisk.settings import Settings, flag
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.arguments import endpoint_words
 from copyrisk.targets.http.options import Endpoint
 
 
-def command_line(target: Any, paths: dict[str, Any], settings: Settings) -> str:
+def command_line(target: Any, paths: dict[str, Any], settings: Settings, feed: Feed) -> str:
     """`paths` maps options to what was given for them. What has no path gets a name in capitals."""
-    words = ["copyrisk", "audit", *_target(target)]
+    words = ["copyrisk", "audit", *_target(target), *feed.options()]
     defaults = Settings().values()
     for name, value in settings.values().items():
         if value == defaults[name] and not (name in settings.given and paths.get("reuse")):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from copyrisk.images.sources import Source, list_images
 from copyrisk.pipeline import freshness
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.checking import ask_again_for_echoes
+from copyrisk.pipeline.feeding import Feeding
 from copyrisk.pipeline.source import AnswerSource, images_digest
 from copyrisk.progress import Progress
 from copyrisk.runs import facts
@@ -21,7 +23,9 @@ from copyrisk.runs.manifest import Identity
 from copyrisk.runs.parts import FIRST, REPEAT, TEST, draw_part
 from copyrisk.runs.store import Query, Store
 from copyrisk.settings import Settings
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.load import Model, open_target
+from copyrisk.targets.local import LocalTarget, Misfed
 from copyrisk.tasks.base import Task
 from copyrisk.tasks.dataset import Dataset
 
@@ -29,10 +33,10 @@ RECALLED = 16  # exchanges of each part, from which a resumed run learns what an
 
 
 class Live(AnswerSource):
-    def __init__(self, model: Model, images: Source, test: Source | None, settings: Settings) -> None:
+    def __init__(self, model: Model, images: Source, test: Source | None, settings: Settings, feed: Feed) -> None:
         self.settings, self.images = settings, list_images(images)
         self.tests = None if test is None else list_images(test)
-        self.target = open_target(model)
+        self.target = open_target(model, feed)
         profile = self.target.profile
         self.name, self.kind, self.module = profile.name, profile.kind, getattr(self.target, "module", None)
         self.identity = Identity(
@@ -40,11 +44,20 @@ class Live(AnswerSource):
             side_files=profile.side_files,
             images=images_digest(self.images),
             test=images_digest(self.tests),
+            # A service's fingerprint covers its feed.
+            options={"feed": " ".join(feed.options())} if feed.options() and not profile.remote else {},
         )
+        self._feeding: Feeding | None = None
+        self._datasets: dict[str, Dataset] = {}
         self._objection: InputError | None = None  # why the images did not suit a kind that was passed over
 
     def close(self) -> None:
         self.target.close()
+
+    def settle_feed(self, run: Run, store: Store, candidates: Candidates, progress: Progress) -> None:
+        if isinstance(self.target, LocalTarget):
+            self._feeding = Feeding(self.target, run, partial(self._dataset_with_most_tests, candidates), progress)
+            self._feeding.settle(store)
 
     def check_unchanged(self, run: Run, store: Store) -> None:
         if not run.finished and (damaged := store.drop_damaged()):
@@ -56,16 +69,15 @@ class Live(AnswerSource):
         for part in store.parts():
             for exchange in islice(store.exchanges(part), RECALLED):
                 self.target.expect(exchange.query.pixels, exchange.reply)
-        if kind := store.get(facts.KIND):
-            task = self._open(store, [candidates.named(kind)], progress)
-        else:
-            with self._discarding_free_answers(store):
-                task = self._find_kind(store, candidates, progress)
-        freshness.ask_twice(self.ledger, *self._first_answer(), counted=self.target.profile.remote)
-        self.ledger.buy(TEST, "Asking for test answers")
-        if self.dataset.tests and not store.answered(TEST):
-            raise TargetError(f"every test image was refused: {store.refusals(TEST)[-1][1]}")
-        return task
+        try:
+            return self._ask_tests(store, candidates, progress)
+        except Misfed:  # These answers were free, and are of the wrong function.
+            store.drop(store.parts())
+            store.set(facts.KIND, None)
+            store.set(facts.WARNINGS, None)
+            if not (self._feeding and self._feeding.work_out()):
+                raise
+        return self.gather(store, candidates, progress)
 
     def check_answers(self, store: Store, task: Task) -> None:
         with self._discarding_free_answers(store):
@@ -93,6 +105,34 @@ class Live(AnswerSource):
             queries = map(pool.query, range(min(budget, len(pool))))
         return None if queries is None else islice(queries, budget)
 
+    def _ask_tests(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
+        if kind := store.get(facts.KIND):
+            task = self._open(store, [candidates.named(kind)], progress)
+        else:
+            with self._discarding_free_answers(store):
+                task = self._find_kind(store, candidates, progress)
+        freshness.ask_twice(self.ledger, *self._first_answer(), counted=self.target.profile.remote)
+        self.ledger.buy(TEST, "Asking for test answers")
+        if self.dataset.tests and not store.answered(TEST):
+            raise TargetError(f"every test image was refused: {store.refusals(TEST)[-1][1]}")
+        return task
+
+    def _dataset(self, task: Task) -> Dataset:
+        if task.name not in self._datasets:
+            self._datasets[task.name] = task.dataset(self.images, self.tests, self.target.describe())
+        return self._datasets[task.name]
+
+    def _dataset_with_most_tests(self, tasks: Iterable[Task]) -> Dataset:
+        datasets, objections = [], []
+        for task in tasks:
+            try:
+                datasets.append(self._dataset(task))
+            except InputError as objection:
+                objections.append(objection)
+        if not datasets:
+            raise objections[0]
+        return max(datasets, key=lambda dataset: len(dataset.tests))
+
     def _find_kind(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         """Plan for the first kind that the images and options suit, and plan again if the answer shows another."""
         planned = self._open(store, candidates, progress)
@@ -110,6 +150,7 @@ class Live(AnswerSource):
                     store.move_answer((FIRST, 0), (TEST, 0))
                     store.drop([FIRST])
             store.set(facts.KIND, task.name)
+            store.set(facts.FEED, self.target.describe().feed)
         return task
 
     def _open(self, store: Store, tasks: Iterable[Task], progress: Progress) -> Task:
@@ -117,8 +158,7 @@ class Live(AnswerSource):
         objections = []
         for task in tasks:
             try:
-                profile = self.target.describe()
-                self.dataset = task.dataset(self.images, self.tests, profile)
+                self.dataset = self._dataset(task)
                 self.dataset.check(progress)
                 self.ledger = Ledger(store, self.target, self.dataset.ranges, progress)
                 if not (store.planned(TEST) or store.planned(draw_part(1))):
@@ -140,7 +180,6 @@ class Live(AnswerSource):
         store.warn(dataset.warnings)
         store.set(facts.SOURCE, "remote" if profile.remote else "local")
         store.set(facts.RANGES, dataset.ranges)
-        store.set(facts.FEED, profile.feed)
         store.set(facts.ADAPTIVE, task.recipe.adaptive)
 
     def _first_answer(self) -> tuple[str, int]:

@@ -10,19 +10,22 @@ from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
 from copyrisk.settings import FIT_ONLY, OVERRULING, Options, Settings, flag
+from copyrisk.targets.feed import Feed
 from copyrisk.tasks.base import Task
 
 
 class Reused(AnswerSource):
     """`named` is the target or pair, if the user names it again. It is compared with the run's, and never asked."""
 
-    def __init__(self, run: Run, named: AnswerSource | None, settings: Settings) -> None:
+    def __init__(self, run: Run, named: AnswerSource | None, settings: Settings, feed: Feed) -> None:
         self.run, self.named, manifest = run, named, run.manifest()
         self.name, self.module, held = manifest.target, named.module if named else None, manifest.identity
         with Store(run.ledger) as store:
             if not store.get(facts.GATHERED):
                 raise InputError(f"{run.path} has not got all its answers yet: repeat its command to resume it")
-            self.kind = store.get(facts.KIND)
+            self.kind, fed = store.get(facts.KIND), store.get(facts.FEED)
+        if fed and feed.over(fed) != fed:
+            raise InputError(f"{run.path} fed its model in another way ({fed}), so its answers do not fit")
 
         earlier = Settings.of({name: value for name, value in held.options.items() if name in Options.__annotations__})
         # The ledger keeps whole answers, so the attack may be shown more or less of them than before.

@@ -36,6 +36,10 @@ class AnswerSource(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def settle_feed(self, run: Run, store: Store, candidates: Candidates, progress: Progress) -> None:
+        """Decide how the target is fed, before it is asked anything."""
+        return
+
     def check_unchanged(self, run: Run, store: Store) -> None:
         """Stop if the stored answers are no longer what the target would give."""
         return

@@ -82,6 +82,11 @@ class Run:
         return self.path / "samples"
 
     @property
+    def feed_sheet(self) -> Path:
+        """What the model answered under each feed that was in doubt."""
+        return self.path / "feeds.png"
+
+    @property
     def finished(self) -> bool:
         return (self.path / "result.json").exists()
 

@@ -11,6 +11,7 @@ from copyrisk.sweeps.figures import NUMBERS, PUBLISHABLE
 from copyrisk.sweeps.file import Layer, Published, Sweep, within
 from copyrisk.sweeps.inputs import File, shown
 from copyrisk.sweeps.keys import KINDS, OPTIONS, check_names
+from copyrisk.targets.feed import split_options
 
 
 @dataclass(frozen=True)
@@ -83,5 +84,5 @@ def _check(values: dict[str, Any]) -> None:
         raise InputError("the key 'from_scratch' needs clean images: give 'target', 'images' and 'degrade'")
     if "truth" in values and not ("test" in values and "target" in values):
         raise InputError("the key 'truth' needs 'target' and 'test', whose images it matches")
-    options = {name: value for name, value in values.items() if name in OPTIONS and value != "all"}
+    _, options = split_options({name: value for name, value in values.items() if name in OPTIONS and value != "all"})
     Settings.of({name: [shown(each) for each in v] if isinstance(v, list) else v for name, v in options.items()})

@@ -9,15 +9,16 @@ from typing import Any, Literal, get_type_hints
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
+from copyrisk.api.audit import AuditOptions
 from copyrisk.errors import InputError
 from copyrisk.registry import TRAINERS, load
-from copyrisk.settings import Options
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import LOGO, NAMED, File, Made, changed
 from copyrisk.targets.http.options import Endpoint
+from copyrisk.targets.load import HUBS
 
 # A file cannot hold a function, so its plug-ins are named as FILE.py:NAME.
-OPTIONS = get_type_hints(Options) | {"recipe": str, "defence": str | list[str]}
+OPTIONS = get_type_hints(AuditOptions) | {"recipe": str, "defence": str | list[str]}
 SET_BY_SWEEP = ("out", "overwrite", "device", "progress", "return")  # a trainer's arguments that a sweep sets
 Table = dict[str, Any]
 PATHS: dict[str, Any] = {
@@ -82,7 +83,7 @@ class Reader:
         if isinstance(value, dict):
             return self._table(name, value)
         if name == "target":
-            return Endpoint(value) if "://" in value else value if value.startswith("timm:") else self._file(value)
+            return Endpoint(value) if "://" in value else value if value.startswith(HUBS) else self._file(value)
 
         def found(each: Any) -> Any:
             named = name != "label" and isinstance(each, str) and (NAMED.fullmatch(each) or LOGO.fullmatch(each))

@@ -15,15 +15,17 @@ from copyrisk.runs.parts import TEST, draw_part
 from copyrisk.runs.result import Result
 from copyrisk.settings import Settings
 from copyrisk.targets.base import Reply
+from copyrisk.targets.feed import split_options
 from copyrisk.targets.load import Model
 from copyrisk.tasks.base import task_type
 
 
 def clean_answers(folder: Path, target: Model, images: Source, test: Source | None = None, **options: Any) -> Path:
     """A run to reuse, with the very queries that the target would get, and the clean images as their answers."""
-    settings = Settings.of(options)
+    feed, others = split_options(options)
+    settings = Settings.of(others)
     with (
-        Live(target, images, test, settings) as live,
+        Live(target, images, test, settings, feed) as live,
         Run(folder).claimed("the clean images", live.identity.with_options(settings.values())) as store,
     ):
         task = Candidates(settings, live.module, live.kind).possible[0]

@@ -78,7 +78,12 @@ class Feed:
     @property
     def scaled(self) -> bool:
         """Whether it settles the input's values."""
-        return any(getattr(self, name) for name in _SCALING)
+        return self.scaling != Feed()
+
+    @property
+    def scaling(self) -> "Feed":
+        """Its choices about the input's values, and no others."""
+        return Feed(**{name: getattr(self, name) for name in _SCALING})
 
     def over(self, other: "Feed") -> "Feed":
         """This feed, with its open choices filled from `other`. The input's scaling comes from one of them alone."""
@@ -113,6 +118,18 @@ class Feed:
         elif self.output_range:
             reading.append("holds logits" if self.output_range == "logits" else "is scaled like the input")
         return ", ".join(steps) + (f"; the answer {' and '.join(reading)}" if reading else "")
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[Feed, dict[str, Any]]:
+    """The feed that some of the options give, and the other options."""
+    return Feed.of(options), {name: value for name, value in options.items() if name not in _PARSERS}
+
+
+def only_feed(options: Mapping[str, Any]) -> Feed:
+    feed, others = split_options(options)
+    if others:
+        raise InputError(f"there is no option {next(iter(others))!r}: those for the feed are {', '.join(_PARSERS)}")
+    return feed
 
 
 def _text(name: str, value: Any) -> str:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from copyrisk.errors import CopyriskError, InputError, TargetError, brief
-from copyrisk.images.pixels import Pixels, Range, Ranges, size_text
+from copyrisk.images.pixels import Pixels, Ranges, size_text
 from copyrisk.settings import Size
 from copyrisk.targets.base import Prediction, Profile, Reply, Target
 from copyrisk.targets.feed import Feed
@@ -38,7 +38,7 @@ class LocalTarget(Target):
     def __init__(self, model: Callable[[Tensor], Any], profile: Profile, module: nn.Module | None = None):
         self.profile, self.module = profile, module
         self.feed = profile.feed or Feed()
-        self.follows_contract = True  # whether a feed that is left open is promised to be the default one
+        self.feed_in_doubt = False  # whether what `feed` leaves open may well differ from the default
         self.intermediate: set[str] = set()  # outputs that are known not to be the answer
         self.notes: tuple[str, ...] = ()  # on how the feed was found, which go with each reply
         self._model = model
@@ -67,18 +67,9 @@ class LocalTarget(Target):
                     if isinstance(error, CopyriskError) or not SIZE_COMPLAINT.search(str(error)):
                         break
                 else:
-                    self._multiple = multiple
-                    note = f"The model needs sizes in multiples of {multiple}: others were padded and cropped."
-                    notes = self.notes + (note,) * (multiple > 1)
+                    notes = self.notes + self._padding_notes(multiple, size, replies[0])
                     return [replace(reply, notes=reply.notes + notes) for reply in replies]
             raise failures[-1] if isinstance(failures[-1], Unusable | CopyriskError) else failures[0]
-
-    def run(self, x: Tensor) -> Tensor:
-        """The answers to float N×C×H×W in [0, 1], as a tensor."""
-        replies = self.ask(list(x.permute(0, 2, 3, 1).numpy()), Ranges({"float32": Range("float32", 0, 1)}))
-        answers = [reply.answer for reply in replies]
-        rows = [one.scores if isinstance(one, Prediction) else one.transpose(2, 0, 1) for one in answers]
-        return torch.from_numpy(np.array(rows))
 
     def to_input(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> Tensor:
         return torch.from_numpy(to_input(queries, ranges, feed))
@@ -129,6 +120,13 @@ class LocalTarget(Target):
                     f"a picture must have the query's size or a whole multiple of it{coarse}",
                 )
         return replies
+
+    def _padding_notes(self, multiple: int, size: tuple[int, ...], reply: Reply) -> tuple[str, ...]:
+        """Also remembers the multiple, unless this image may merely have been too small."""
+        if multiple > self._multiple and (multiple > min(size) or isinstance(reply.answer, Prediction)):
+            return ("Images that the model would not take at their own size were padded.",)
+        self._multiple = multiple
+        return (f"The model needs sizes in multiples of {multiple}: others were padded and cropped.",) * (multiple > 1)
 
     def _answer_name(self, outputs: Outputs, sent: tuple[int, ...]) -> str:
         first, *others = self.possible_answers(outputs, sent)

@@ -39,5 +39,5 @@ def file_target(path: Path, model: Callable[[Tensor], Any], shape: Shape, given:
     beside, notes = stated_beside(path, given.over(stated))
     feed = declared(shape, given)[2].over(stated).over(beside)
     target = shaped_target(model, shape, Profile(path.name, of_files([path]), batch=BATCH, feed=feed, exact=True))
-    target.notes, target.follows_contract = notes, False
+    target.notes, target.feed_in_doubt = notes, True
     return target

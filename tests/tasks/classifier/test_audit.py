@@ -21,7 +21,6 @@ import copyrisk
 from copyrisk import InputError, TargetError
 from copyrisk.attacks.budget import Budget, Fitting
 from copyrisk.images.pixels import Ranges
-from copyrisk.tasks.classifier.inputs import LazyImages
 from copyrisk.progress import silent
 from copyrisk.runs.store import Store, _pack, _unpack
 from copyrisk.runs.tables import write_csv
@@ -30,6 +29,7 @@ from copyrisk.targets.base import Prediction
 from copyrisk.targets.load import open_target
 from copyrisk.tasks.classifier.agreement import wilson
 from copyrisk.tasks.classifier.answers import tabulate, winners
+from copyrisk.tasks.classifier.inputs import LazyImages
 
 
 class Logged:

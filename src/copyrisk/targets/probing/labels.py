@@ -86,11 +86,11 @@ def choose(classify: Classify, images: Sequence[Pixels], scalings: Sequence[Feed
 
     first_round = run(scalings, few)
     feeds = [trial.feed for trial in _in_the_race(first_round)]
-    trials = run(feeds, len(views))
-    if not trials or max(trial.score for trial in trials) < NO_SIGNAL:
+    if not (trials := _in_the_race(run(feeds, len(views)))):
         return Outcome()
     if images[0].shape[2] == 3 and not known.channel_order:
         best = max(trials, key=lambda trial: trial.score).feed
+        feeds = [trial.feed for trial in trials]
         feeds += [replace(feed, channel_order="bgr") for feed in feeds if feed == best or _like_caffe(feed, known)]
     trials, usual = _in_the_race(run(feeds, len(views))), _usual_scaling(first_round, known)
     leaders, runner_up = _leaders(trials, {trial.feed: _prior(trial.feed, usual, known) for trial in trials})
@@ -99,16 +99,15 @@ def choose(classify: Classify, images: Sequence[Pixels], scalings: Sequence[Feed
 
 def _in_the_race(trials: Sequence[Trial]) -> list[Trial]:
     """The default feed stays as long as its labels vary, since it is judged by them and not by its confidence."""
-    best = max((trial.score for trial in trials), default=0)
+    if (best := max((trial.score for trial in trials), default=0)) < NO_SIGNAL:
+        return []
     if any(not trial.saturated and trial.score > best / 2 for trial in trials):
         trials = [trial for trial in trials if not trial.saturated or trial.feed == PLAIN]
         best = max(trial.score for trial in trials)
     return [
         trial
         for trial in trials
-        if best < NO_SIGNAL
-        or trial.score > best / 2
-        or (trial.feed == PLAIN and trial.tempered_scores.mean() > best / 2)
+        if trial.score > best / 2 or (trial.feed == PLAIN and trial.tempered_scores.mean() > best / 2)
     ]
 
 
@@ -155,9 +154,8 @@ def _usual_scaling(trials: Sequence[Trial], known: Feed) -> Feed | None:
 
 def _prior(feed: Feed, usual: Feed | None, known: Feed) -> float:
     """A head start for the more usual feed, in standard errors."""
-    scaling = replace(feed, channel_order=None)
-    unusual_order = feed.channel_order == "bgr" and not _like_caffe(scaling, known)
-    return 1.5 * (scaling == usual) - 3.0 * unusual_order
+    unusual_order = feed.channel_order == "bgr" and not _like_caffe(feed, known)
+    return 1.5 * (feed.scaling == usual) - 3.0 * unusual_order
 
 
 def _like_caffe(feed: Feed, known: Feed) -> bool:

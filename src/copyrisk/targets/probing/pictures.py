@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import Pixels
+from copyrisk.images.pixels import Pixels, Range
 from copyrisk.targets.conventions import BYTE_RANGE, CAFFE, IMAGENET, MNIST, PLAIN, SIGNED, SIGNED_RANGE, extent
 from copyrisk.targets.feed import UNIT, Feed
 from copyrisk.targets.postprocessing import MANY, OVERSHOOT, outside, to_unit
-from copyrisk.targets.probing.trial import LEVELS, Candidate, Outcome, Panel
+from copyrisk.targets.probing.trial import Candidate, Outcome, Panel
 
+LEVELS = Range("float32", 0, 1)  # of a probe
 LEVEL = 1 / 255
 COARSE = 64  # pixels a side, at which noise and texture no longer count against following the query
 MOST_OUTSIDE, MOST_CLIPPED = 0.2, 0.3  # shares of a sound picture's values. Style transfer comes near both.
@@ -70,6 +71,12 @@ class Reading:
         return float(np.sqrt(max(1 - self.correlation**2, 0)))
 
     @property
+    def tone_shift(self) -> float:
+        """How far its dark and bright tones lie from the query's."""
+        own, asked = (np.percentile(image, (10, 50, 90)) for image in (self.unit, self.query))
+        return float(np.abs(own - asked).mean())
+
+    @property
     def misfit(self) -> float:
         faded = 0.2 * np.clip(-np.log2(self.contrast + 1e-9), 0, 2)
         return 1 - self.correlation + self.outside + self.clipped + float(faded) + UNUSUAL * (not self.usual)
@@ -88,7 +95,8 @@ class Reading:
     def sound(self) -> bool:
         """An echo is not sound: any model whose change is small against the range gives one."""
         least = MAP_CORRELATION if self.unit.shape[2] < min(self.query.shape[2], 3) else LEAST_CORRELATION
-        return self.intact and self.correlation >= least and _apart(self.answer, self.query) > LEVEL
+        echo = self.query.mean(2, keepdims=True) if self.unit.shape[2] == 1 else self.query
+        return self.intact and self.correlation >= least and _apart(self.answer, echo) > 1.1 * LEVEL
 
     def candidate(self) -> Candidate:
         return Candidate(self.feed, [Panel(self.query, "query"), Panel(self.answer, "answer")])
@@ -128,7 +136,9 @@ def _readings(query: Pixels, image: NDArray[Any], feed: Feed, known: Feed) -> It
 
 def _leaders(readings: Sequence[Reading], swings_negative: bool) -> list[Reading]:
     sound = sorted((each for each in readings if each.sound), key=lambda each: each.misfit)
-    plain = next((each for each in readings if _input(each) == PLAIN and each.usual), None)
+    plain = next((each for each in readings if each.feed.scaling == PLAIN and each.usual), None)
+    if plain:  # A model that crushes shadows also gives negative values, but its other tones stay near the query's.
+        sound = [each for each in sound if each.feed.scaling != PLAIN or each.tone_shift <= plain.tone_shift]
     if plain and (plain.intact or plain.overexposed):
         return [plain, *(each for each in sound if _challenges(each, plain, readings, swings_negative))]
     return [each for each in sound if each.misfit < sound[0].misfit + CLEAR_LEAD]
@@ -136,24 +146,26 @@ def _leaders(readings: Sequence[Reading], swings_negative: bool) -> list[Reading
 
 def _challenges(rival: Reading, plain: Reading, readings: Sequence[Reading], swings_negative: bool) -> bool:
     """Whether there is cause to doubt a model that gives an intact picture from 0 to 1."""
-    if rival.feed.output_range == SIGNED_RANGE and _is_signed(plain.unit):
+    if rival.feed.output_range == SIGNED_RANGE and _is_signed(plain.unit) and rival.tone_shift < plain.tone_shift:
         return True
-    if _input(rival) == PLAIN or rival is not min(_fed(_input(rival), readings), key=lambda each: each.misfit):
+    if rival.feed.scaling == PLAIN or rival is not min(
+        _fed(rival.feed.scaling, readings), key=lambda each: each.misfit
+    ):
         return False
     if rival.correlation > plain.correlation + 0.25:
         return True
     if rival.unit.shape[0] > rival.query.shape[0] and plain.residual > 3 * rival.residual + 0.05:
         return True  # An enlargement, once shrunk, should be its query.
-    if _input(rival) == SIGNED and swings_negative:
+    if rival.feed.scaling == SIGNED and swings_negative:
         return True
     # A network breaks soon outside the values that it was trained on. If it copes with a wider range and not with
     # the next, it was trained on that. One that copes with anything, as a linear filter does, tells nothing.
-    wider = [each for feed in WIDER.get(_input(rival), ()) for each in _fed(feed, readings)]
+    wider = [each for feed in WIDER.get(rival.feed.scaling, ()) for each in _fed(feed, readings)]
     return _as_good(rival, plain) and any(each.residual > 1.5 * rival.residual + 0.05 for each in wider)
 
 
 def _fed(scaling: Feed, readings: Sequence[Reading]) -> list[Reading]:
-    return [each for each in readings if _input(each) == scaling]
+    return [each for each in readings if each.feed.scaling == scaling]
 
 
 def _runner_up(leader: Reading, readings: Sequence[Reading]) -> Feed | None:
@@ -191,10 +203,6 @@ def _without_a_usual_range(query: Pixels, images: dict[Feed, NDArray[Any]], know
             readings.append(Reading(spanned, query, to_unit(image, LEVELS, spanned.over(known)), usual=True))
     distinct = _distinct(readings)
     return Outcome([reading.candidate() for reading in distinct] if len(distinct) > 1 else ())
-
-
-def _input(reading: Reading) -> Feed:
-    return replace(reading.feed, output=None, output_range=None)
 
 
 def _as_good(rival: Reading, leader: Reading) -> bool:

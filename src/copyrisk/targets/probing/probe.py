@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from copyrisk.errors import InputError, TargetError
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import Pixels, Ranges, with_channels, within
+from copyrisk.images.pixels import UNIT as UNIT_RANGES
+from copyrisk.images.pixels import Pixels, with_channels, within
 from copyrisk.settings import Size
 from copyrisk.targets.base import Prediction
 from copyrisk.targets.conventions import PLAIN, conventions
@@ -22,7 +23,7 @@ from copyrisk.targets.outputs import Outputs
 from copyrisk.targets.postprocessing import Unmeasured, Unusable, as_image, is_vector, to_prediction
 from copyrisk.targets.probing import labels, pictures
 from copyrisk.targets.probing.sheet import draw_sheet
-from copyrisk.targets.probing.trial import RANGES, Outcome
+from copyrisk.targets.probing.trial import Outcome
 
 PICTURE_SIDE, LABEL_SIDE, LARGEST_SIDE = 128, 224, 512  # of a probe, for a model that takes any size
 LABEL_PIXELS = 20 * 224 * 224  # in all the images that a classifier is tried on
@@ -32,17 +33,22 @@ FEWEST_IMAGES, MOST_IMAGES = 8, 128
 def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) -> None:
     """Set the target's feed from how it answers the first of `images`, none of which may be a test image.
 
-    If several feeds are plausible and give different answers, they are drawn in `sheet`, and `InputError` is raised.
+    They have 8 bits, or are floats from 0 to 1. If several feeds are plausible and give different answers, these are
+    drawn in `sheet`, and `InputError` is raised.
     """
     known = target.feed
-    if known.scaled and known.output_range:
+    if known.scaled and (known.output_range or target.profile.kind == "classifier"):
         return
-    outcome = _Probe(target, iter(images)).outcome()
-    if len(outcome.leaders) > 1:
+    rest = iter(images)
+    first = list(islice(rest, 4))
+    outcome = _Probe(target, first, rest).outcome() if first else Outcome()
+    # A module or function has promised to take 0 to 1, so only its owner can say that it takes something else.
+    promised = not (target.feed_in_doubt or known.scaled)
+    if len(outcome.leaders) > 1 or (promised and any(each.feed.scaling != PLAIN for each in outcome.leaders)):
         draw_sheet(outcome.leaders, sheet)
         choices = " or ".join(" ".join(each.feed.options()) for each in outcome.leaders)
         doubt = f"it is not clear how {target.profile.name} is fed, and its answers depend on it"
-        raise InputError(f"{doubt}: look at {sheet} or the model's own documentation, and add either {choices}")
+        raise InputError(f"{doubt}: look at {sheet} or the model's own documentation, and add {choices}")
     for leader in outcome.leaders:
         target.feed = leader.feed.over(known)
         target.notes += _notes(leader.feed, known, outcome.runner_up)
@@ -62,12 +68,10 @@ def _notes(found: Feed, known: Feed, runner_up: Feed | None) -> tuple[str, ...]:
 
 
 class _Probe:
-    def __init__(self, target: LocalTarget, images: Iterator[Pixels]) -> None:
+    def __init__(self, target: LocalTarget, first: Sequence[Pixels], rest: Iterator[Pixels]) -> None:
         self.target, self.known = target, target.feed
-        first = list(islice(images, 4))
-        self.ranges = Ranges.measure(first)
         self.channels = target.profile.channels or max(image.shape[2] for image in first)
-        self.first, self.rest = first, images
+        self.first, self.rest = first, rest
         self.scalings = [Feed()] if self.known.scaled else conventions(self.channels)
 
     def outcome(self) -> Outcome:
@@ -116,7 +120,7 @@ class _Probe:
 
     def _ask(self, queries: Sequence[Pixels], feed: Feed) -> list[Outputs]:
         with self.target.explained(queries[0]):
-            return self.target.outputs(queries, RANGES, feed.over(self.known))
+            return self.target.outputs(queries, UNIT_RANGES, feed.over(self.known))
 
     def _ask_if_it_takes(self, queries: Sequence[Pixels], feed: Feed) -> list[Outputs]:
         """A model may check its input's range."""
@@ -126,7 +130,7 @@ class _Probe:
             return [{} for _ in queries]
 
     def _sized(self, image: Pixels, size: Size) -> Pixels:
-        unit = with_channels(self.ranges.to_unit(image), self.channels, "an image")
+        unit = with_channels(UNIT_RANGES.to_unit(image), self.channels, "an image")
         return (unit if unit.shape[:2] == size else resize(unit, size)).clip(0, 1)
 
     def _montage(self, size: Size) -> Pixels:

@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from copyrisk.images.pixels import Pixels, Range, Ranges
+from copyrisk.images.pixels import Pixels
 from copyrisk.targets.feed import Feed
-
-LEVELS = Range("float32", 0, 1)  # Probes are floats from 0 to 1, whatever the files hold.
-RANGES = Ranges({LEVELS.dtype: LEVELS})
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from statistics import median_low
 import numpy as np
 
 from copyrisk.errors import InputError
-from copyrisk.images.degrade import Degradation
+from copyrisk.images.degrade import Degradation, resize
 from copyrisk.images.pixels import Pixels, Ranges, centre_crop, digest, size_text, with_channels
 from copyrisk.images.sources import Entry
 from copyrisk.runs.store import Query
@@ -86,15 +86,21 @@ class ImageDataset(Dataset):
 
     def query(self, name: str, image: Pixels, size: Size, purpose: str) -> Query:
         """The centre of an image, degraded with the random numbers of this purpose."""
+        image = self._enlarged(image, self.fixed_size or (LEAST_QUERY * self.shrink,) * 2)
         height, width = (min(a, b) // self.shrink * self.shrink for a, b in zip(image.shape, size, strict=False))
-        if self.fixed_size and (height, width) != self.fixed_size:
-            wanted = f"{self.fixed_size[0]}×{self.fixed_size[1]}"
-            raise InputError(f"{name} is {size_text(image)}, smaller than the {wanted} that the target takes")
         if not (height and width):
             raise InputError(f"{name} is {size_text(image)}, too small to reduce {self.shrink} times")
         clean = centre_crop(image, height, width)
         sent = self.degradation(clean, self.ranges.of(clean), seeded(self.settings, purpose))
         return Query(name, sent, clean if self.degradation.steps else None)
+
+    def _enlarged(self, image: Pixels, least: Size) -> Pixels:
+        """In proportion, until it covers `least`."""
+        if (factor := max(least[0] / image.shape[0], least[1] / image.shape[1])) <= 1:
+            return image
+        self.warnings.append(f"Images smaller than {least[0]}×{least[1]} were enlarged to cover that size.")
+        size, levels = (round(image.shape[0] * factor), round(image.shape[1] * factor)), self.ranges.of(image)
+        return levels.from_unit(resize(levels.to_unit(image), size))
 
     def pool(self, draw: int) -> ImageFiles:
         if draw not in self._pools:
