@@ -8,6 +8,7 @@ import pytest
 import torch
 from material import Counted, picture, pictures, save
 from model_files import onnx_file
+from torch.nn import functional as F
 
 import copyrisk
 from copyrisk.images.pixels import digest
@@ -103,7 +104,7 @@ def test_description_that_changes_makes_it_another_audit(tmp_path, model):
 
 def test_one_tiny_photograph_aborts_nothing():
     def model(x):
-        return torch.nn.functional.interpolate(torch.nn.functional.avg_pool2d(x, 16), scale_factor=16)
+        return (x + F.interpolate(F.avg_pool2d(x, 16), scale_factor=16)) / 2
 
     tiny = picture(9, (3, 5))
     result = copyrisk.audit(model, [*pictures(4), tiny // 2], test=[tiny, *pictures(3, first=5)], queries=5, steps=1)
