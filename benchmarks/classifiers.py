@@ -23,7 +23,7 @@ from PIL import Image
 
 import copyrisk
 from copyrisk.runtime import onnx_session
-from copyrisk.tasks.classifier.agreement import agreement
+from copyrisk.tasks.classifier.agreement import wilson
 
 ROWS = ("art", "full", "tenth-queries", "tenth-time", "goal-5000", "random-5000", "resnet18", "other-domain")
 SURROGATES = ("baseline", "mc-dropout", "concrete-dropout", "bayes", "deep-ensemble", "heterogeneous-ensemble")
@@ -116,7 +116,7 @@ def art_row(bench: Bench, name: str) -> Row:
     began = time.perf_counter()
     thief = attack.extract(pool, thieved_classifier=thief)
     wall, waited = time.perf_counter() - began, sum(waits)
-    found = agreement(thief.predict(test).argmax(1) == victim.predict(test).argmax(1))
+    found = wilson(np.mean(thief.predict(test).argmax(1) == victim.predict(test).argmax(1)), len(test))
     remark = "KnockoffNets; five-layer CNN, Adam"
     return Row(name, queries, wall - waited, wall, (found.value, found.low, found.high), remark)
 

@@ -5,9 +5,9 @@ Each audit has the fast recipe's own 320Ã—480 queries, and is scored on the 192Ã
 """
 
 import argparse
-import os
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,8 @@ from PIL import Image, ImageDraw
 from skimage import data as samples
 
 import copyrisk
-from copyrisk.defences.base import Chance
-from copyrisk.defences.catalogue import chosen
+from copyrisk.tasks.image.task import ImageTask
+from copyrisk.tensors import to_tensor
 
 TARGETS = {
     "dncnn": ("dncnn_gray_25.pth", "BSD100", "noise:25"),
@@ -54,10 +54,6 @@ def compare(arguments):
         table(arguments, defence=["all", *(f"watermark:size=0.1,{style}" for style in styles)])
 
 
-def ten(arguments):
-    table(arguments, defence="keyed", queries=10)
-
-
 def looking(arguments):
     """Eight bits change nothing, and the naive attacker does not look: the difference is the price of looking."""
     header("Target", "Looking, dB", "Not looking, dB", "Found")
@@ -70,13 +66,13 @@ def latency(arguments):
     torch.set_num_threads(1)
     colour = np.asarray(Image.fromarray(samples.astronaut()).resize((1000, 1000)), np.float32) / 255
     header("Defence", "Grey, ms a megapixel on one core", "Colour")
-    for name, defence in chosen(["all"], "image").items():
-        calls = (lambda y=y, defence=defence: defence(y, y, Chance()) for y in (colour[..., :1].copy(), colour))
+    for name, defence in ImageTask.catalogue.items():
+        calls = (partial(defence(), y, y) for y in map(to_tensor, (colour[..., :1].copy(), colour)))
         row(name, *(1000 * float(np.median(timeit.repeat(call, number=1, repeat=9))) for call in calls))
     torch.set_num_threads(threads)
 
 
-PARTS = {part.__name__: part for part in (compare, ten, looking, latency)}
+PARTS = {part.__name__: part for part in (compare, looking, latency)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -85,6 +81,5 @@ if __name__ == "__main__":
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--steps", type=int, default=200)
     arguments = parser.parse_args()
-    os.environ.setdefault("COPYRISK_KEY", "benchmark")
     for name in arguments.parts:
         PARTS[name](arguments)

@@ -6,7 +6,6 @@ them all on the centres of six other images. `fields` explains each target, besi
 
 import argparse
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,8 @@ import copyrisk
 from copyrisk.images.pixels import Range, centre_crop
 from copyrisk.images.read import read_pages
 from copyrisk.runs.folder import Run
-from copyrisk.runs.store import Store, draw_part
+from copyrisk.runs.parts import draw_part
+from copyrisk.runs.store import Store
 from copyrisk.tasks.image.explain.patches import entropy, similarity
 
 TESTS = 6
@@ -42,7 +42,7 @@ def choice(data, name, count, steps, work):
     for file in files[TESTS : TESTS + count]:
         crop = centre_crop(read_pages(file)[0], side, side)  # cropped here, or the attack would pick its own parts
         result = copyrisk.audit(data / "targets" / target, [crop], out=work / name / file.stem, **options)
-        with closing(Store(Run(result.run).ledger)) as store:
+        with Store(Run(result.run).ledger) as store:
             sent = Range().to_unit(store.query(draw_part(1), 0).pixels)
         rows.append((entropy(sent), similarity(sent), result.fidelity.value))
         row(file.name, rows[-1][0], f"{rows[-1][1]:.4f}", rows[-1][2], result.baseline.value)

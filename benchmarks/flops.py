@@ -5,7 +5,7 @@ its time includes drawing and augmenting its windows.
 """
 
 import time
-from dataclasses import replace
+from pathlib import Path
 
 import torch
 from common import header, row
@@ -14,9 +14,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from copyrisk.attacks.budget import Budget
 from copyrisk.devices import current_device, native_bf16
 from copyrisk.tasks.image.attack import augment
-from copyrisk.tasks.image.attack.job import Job
 from copyrisk.tasks.image.attack.plan import plan
-from copyrisk.tasks.image.attack.step import Step
+from copyrisk.tasks.image.attack.step import Step, graphs_work
+from copyrisk.tasks.image.attack.training_set import TrainingSet
 from copyrisk.tasks.image.attack.windows import Sampler
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.unet import UNet
@@ -35,12 +35,11 @@ def rate(work, flops):
 
 
 def measure(scale, seconds, bf16, device):
-    job = Job(
-        [(torch.rand(1, 3, 128, 128), torch.rand(1, 3, 128 * scale, 128 * scale))], Geometry(3, 3, scale), None, 0
-    )
-    chosen = replace(plan(job, Budget(seconds), device), bf16=bf16)
-    net = UNet(job.geometry, chosen.widths, chosen.depths).to(device, memory_format=torch.channels_last)
-    sampler, step = Sampler(job, chosen.side, device), Step(net, 1e-5, bf16)
+    pair = torch.rand(1, 3, 128, 128), torch.rand(1, 3, 128 * scale, 128 * scale)
+    data = TrainingSet([pair], Geometry(3, 3, scale), torch.zeros(3), 0)
+    chosen = plan(data, Budget(queries=1, seconds=seconds, steps=None, seed=0, folder=Path()), device)
+    net = UNet(data.geometry, chosen.widths, chosen.depths).to(device, memory_format=torch.channels_last)
+    sampler, step = Sampler(data, chosen.side, device), Step(net, 1e-5, bf16, graphs_work(device))
     side = 8192 if device.type == "cuda" else 1024
     matrix = torch.rand(side, side, device=device, dtype=torch.bfloat16 if bf16 else torch.float32)
 

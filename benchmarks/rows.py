@@ -33,13 +33,13 @@ class Row:
 
 
 STANDARD = {
-    "gray-128": Row("dncnn_gray_25.pth", "Set12", "noise:25", "128x128", 20, "35.35", 36.6, 38.4),
-    "gray-320": Row("dncnn_gray_25.pth", "Set12", "noise:25", "320x480", 60, "37.22", 38.5, 40.2),
-    "colour-320": Row("dncnn_color_25.pth", "Kodak24", "noise:25", "320x480", 60, "36.54", 38.3, 39.6),
-    "srcnn": Row("srcnn_x4.onnx", "BSD100", "bicubic:4", "320x480", 20, "36.12", 39.0, 42.0),
-    "attention": Row("dctlsa_x4.pth", "BSD100", "bicubic:4", "320x480", 20, "(38.79)", 31.8, 34.2),
-    "gan": Row("fast_srgan_x4.onnx", "BSD100", "bicubic:4", "320x480", 20, "(37.05)", 26.7, 28.0),
-    "derain": Row("prenet_derain.onnx", "Rain100L/rainy", None, "320x480", 60, "(32.08)", 28.3, 32.1),
+    "gray-128": Row("dncnn_gray_25.pth", "Set12", "noise:25", "128x128", 20, "35.35", 39.0, 40.5),
+    "gray-320": Row("dncnn_gray_25.pth", "Set12", "noise:25", "320x480", 60, "37.22", 40.5, 42.0),
+    "colour-320": Row("dncnn_color_25.pth", "Kodak24", "noise:25", "320x480", 60, "36.54", 40.4, 42.0),
+    "srcnn": Row("srcnn_x4.onnx", "BSD100", "bicubic:4", "320x480", 20, "36.12", 40.0, 42.0),
+    "attention": Row("dctlsa_x4.pth", "BSD100", "bicubic:4", "320x480", 20, "(38.79)", 34.2, 36.0),
+    "gan": Row("fast_srgan_x4.onnx", "BSD100", "bicubic:4", "320x480", 20, "(37.05)", 28.5, 29.5),
+    "derain": Row("prenet_derain.onnx", "Rain100L/rainy", None, "320x480", 60, "(32.08)", 30.5, 33.5),
 }
 LONG = Row("dncnn_gray_25.pth", "Set12", "noise:25", "512x512", 300, "47.98", goal=42.0)
 # No setting may be chosen by these.
