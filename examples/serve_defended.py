@@ -1,6 +1,6 @@
 """Serve an image model behind a defence, to audit it there. Needs `pip install fastapi uvicorn`.
 
-COPYRISK_KEY=... python examples/serve_defended.py model.onnx watermark
+python examples/serve_defended.py model.onnx watermark
 copyrisk audit http://127.0.0.1:8000/ --images photos/ --out runs/defended
 """
 
