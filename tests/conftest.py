@@ -11,6 +11,11 @@ class Said:
     err: str
 
 
+@pytest.fixture(autouse=True)
+def own_notes_on_written_files(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Runs the command in this process, which spares each test the import of PyTorch."""

@@ -10,6 +10,10 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch.nn import functional as F
 
+from copyrisk.attacks.budget import Budget
+from copyrisk.tasks.image.attack.training_set import TrainingSet
+from copyrisk.tasks.image.networks.geometry import Geometry
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -51,6 +55,8 @@ def answer(model, image):
 
 
 class Counted:
+    """An audit asks one query of a function twice, and once more each time that it trusts stored answers."""
+
     def __init__(self, model):
         self.model, self.images = model, []
 
@@ -65,3 +71,13 @@ def command(*words):
 
 def run_command(*words, **options):
     return subprocess.run(command(*words), capture_output=True, text=True, check=False, **options)
+
+
+def training_set(x, y, quantum=0):
+    """One query and its answer, each 1×C×H×W."""
+    geometry = Geometry(x.shape[1], y.shape[1], y.shape[2] // x.shape[2])
+    return TrainingSet([(x, y)], geometry, y.mean((0, 2, 3)), quantum)
+
+
+def budget(folder, *, seconds=None, steps=None, queries=1, **others):
+    return Budget(queries, seconds, steps, 0, folder, **others)

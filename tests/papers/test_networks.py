@@ -8,24 +8,22 @@ import numpy as np
 import pytest
 import timm
 import torch
-from material import Counted, curved, picture, pictures
+from material import Counted, budget, curved, picture, pictures, training_set
 from torch import nn
 from torch.nn import functional as F
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import copyrisk
-from copyrisk.attacks.budget import Budget, Fitting
 from copyrisk.images.pixels import Ranges
 from copyrisk.papers.single_query import recipe as paper
 from copyrisk.papers.single_query.networks.adapter import Adapted
-from copyrisk.progress import silent
+from copyrisk.registry import KINDS, load
 from copyrisk.tasks.image.attack import fast
-from copyrisk.tasks.image.attack.job import Job
-from copyrisk.tasks.image.copy import Depths, ImageCopy, save_copy
+from copyrisk.tasks.image.copy import Depths, ImageCopy
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.linear import Filter
-from copyrisk.tasks.image.students import DESCRIPTIONS, PUBLISHED
 
+PUBLISHED = {name: load(student.build) for name, student in KINDS["image"].students.items() if student.build}
 DEPTHS = Depths(inputs=Ranges(), outputs=Ranges(), types={})
 SLIM = {
     "swinir": {"DEPTHS": (2,)},
@@ -103,7 +101,9 @@ def test_deblurgan_v2_is_the_authors_network_less_the_layers_that_it_never_runs(
     assert count(net) + unused == 60_929_291
 
 
-@pytest.mark.parametrize(("recipe", "geometry"), [(paper, Geometry(3, 1, 2)), (fast, Geometry(1, 2))])
+@pytest.mark.parametrize(
+    ("recipe", "geometry"), [(paper.PaperRecipe, Geometry(3, 1, 2)), (fast.FastRecipe, Geometry(1, 2))]
+)
 @pytest.mark.parametrize("name", SLIM, indirect=True)
 def test_each_trains_on_odd_sizes_and_reloads(tmp_path, name, slim, recipe, geometry):
     x, y = (
@@ -114,17 +114,16 @@ def test_each_trains_on_odd_sizes_and_reloads(tmp_path, name, slim, recipe, geom
     with register_optimizer_step_post_hook(
         lambda optimiser, *_: trained.extend(p for group in optimiser.param_groups for p in group["params"])
     ):
-        job = Job([(x, y)], geometry, y.mean((0, 2, 3)), 1 / 255, name)
-        fitted = recipe.fit(job, Fitting(Budget(steps=1), tmp_path, 0, silent, ""))
+        fitted = recipe(student=name).fit(training_set(x, y, 1 / 255), budget(tmp_path, steps=1))
     assert len(trained) == len(list(fitted.model.parameters())) and all(tensor.isfinite().all() for tensor in trained)
     assert np.mean([bool(tensor.grad.any()) for tensor in trained]) > 0.9
 
     # After one step the fast recipe may trust its filter alone, and would then not run the network.
     blueprint = fitted.blueprint.model_copy(update={"views": (0,)})
-    if recipe is fast:
+    if recipe is fast.FastRecipe:
         fitted.model.views = (0,)
         fitted.model.trust.fill_(1)
-    save_copy(fitted.model, blueprint, DEPTHS, tmp_path / "copy.safetensors")
+    ImageCopy(fitted.model, geometry, DEPTHS, blueprint).save(tmp_path / "copy.safetensors")
     image = picture(0, (5, 13), geometry.inputs).astype(np.float32) / 255
     answer = ImageCopy.load(tmp_path / "copy.safetensors")(image)
     assert answer.shape == (5 * geometry.scale, 13 * geometry.scale, geometry.outputs)
@@ -193,5 +192,5 @@ def test_listing_and_a_plain_audit_import_no_library_of_networks(tmp_path):
     )
     said = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True)
     listed, imported = (set(line.split()) for line in said.stdout.splitlines())
-    assert PUBLISHED.keys() <= DESCRIPTIONS.keys() <= listed
+    assert PUBLISHED.keys() <= listed
     assert not imported & {"spandrel", "spandrel_extra_arches", "timm"}

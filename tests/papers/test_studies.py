@@ -11,9 +11,9 @@ from material import pictures, save
 from sweep_helpers import project, read_table  # noqa: F401
 
 import copyrisk
+from copyrisk import studies
 from copyrisk.images.degrade import Degradation
-from copyrisk.papers import studies
-from copyrisk.tasks.image.students import check_student
+from copyrisk.registry import KINDS
 
 # How many figures each table of the papers holds.
 PUBLISHED = {"table-1": 69, "table-2": 49, "table-3": 6, "table-4": 32, "table-5": 64, "table-6": 62, "table-7": 7}
@@ -27,8 +27,10 @@ def test_a_study_is_valid_and_says_what_to_supply(tmp_path, name, small):
     assert table.missing and all(table.missing.values()) and table.exit_code == 2
     for settings in (row.settings for row in table.rows):
         Degradation.parse(settings.get("degrade"))
-        if settings.get("student") != "restormer":  # an extra
-            check_student(settings.get("student"), settings["recipe"], settings["target"].endswith(".pth"))
+        if student := settings.get("student"):
+            (entry,) = filter(None, (kind.students.get(student.partition(":")[0]) for kind in KINDS.values()))
+            assert entry.recipe in (None, settings["recipe"])
+            assert student != "same" or settings["target"].endswith(".pth")
         assert "steps" in settings or not small
     if name in PUBLISHED and not small:
         assert all(row.published for row in table.rows)

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from fastapi import HTTPException
 from material import command, pictures, save
 from PIL import Image
 from servers import MLSERVER, ROUTES, Service, digest, mlserver, serve
@@ -33,13 +34,14 @@ def test_faults_lose_nothing_and_buy_nothing_twice(tmp_path, seed, protocol):
         cost = copyrisk.dry_run(endpoint, IMAGES, queries=5, out=tmp_path)
         assert not service.log
         result = copyrisk.audit(endpoint, IMAGES, queries=5, steps=1, out=tmp_path)
-        requests = len(service.log)
-        copyrisk.audit(endpoint, IMAGES, queries=5, steps=1, out=tmp_path)
-    assert len(service.log) == requests > result.total_queries
-    assert sorted(service.served().elements()) == sorted(stored(tmp_path))
+        assert len(service.log) > result.total_queries
+        assert sorted(service.served().elements()) == sorted(stored(tmp_path))
+        assert copyrisk.audit(endpoint, IMAGES, queries=5, steps=1, out=tmp_path) == result
+    assert service.served().total() == result.total_queries + 1  # One more showed that the model is the same.
     assert cost.to_send == result.total_queries == 12
     assert (result.verdict, result.warnings) == ("copied", [])
-    assert copyrisk.dry_run(endpoint, IMAGES, queries=5, steps=1, out=tmp_path).to_send == 0
+    again = copyrisk.dry_run(endpoint, IMAGES, queries=5, steps=1, out=tmp_path)
+    assert (again.to_send, again.checks) == (0, 1)
 
 
 @pytest.mark.skipif(not MLSERVER.exists(), reason="`make test` installs MLServer")
@@ -68,10 +70,12 @@ def test_kills_at_random_moments(tmp_path):
                 assert b"Traceback" not in process.communicate(timeout=120)[1]
             assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130, None: 0}[how]
             time.sleep(0.1)
-            assert not set(kept) & {call.image for call in service.log[before:]}
+            # One stored query shows that the model is the same. The first may also still await its repeat.
+            repeated = [call for call in service.log[before:] if call.served and call.image in kept]
+            assert len(repeated) <= 2 and len({call.image for call in repeated}) <= 1
             now = stored(run)
             assert set(now) >= set(kept)
-            served = sum(call.served for call in service.log[before:])
+            served = sum(call.served for call in service.log[before:]) - bool(repeated)
             assert served - (len(now) - len(kept)) <= (3 if how == signal.SIGKILL else 0)
             kept = now
     assert len(kept) == copyrisk.load(run).total_queries == 61
@@ -133,3 +137,29 @@ def test_first_answer_at_a_wrong_scale_is_replaced(tmp_path):
     with serve(Service(image=model).app) as url:
         result = copyrisk.audit(copyrisk.Endpoint(f"{url}/bytes/image", backoff=0.001), IMAGES, steps=1, out=tmp_path)
     assert (result.images.scale, result.verdict) == (2, "copied")
+
+
+def refusing(count):
+    """A model that cannot answer the first so many of the images."""
+
+    def model(pixels):
+        if any(np.array_equal(pixels, image) for image in IMAGES[:count]):
+            raise HTTPException(422, "no face found")
+        return 255 - pixels
+
+    return model
+
+
+def test_a_refused_image_is_named_and_another_takes_its_place(tmp_path):
+    with serve(Service(image=refusing(2)).app) as url:
+        options = {"test": IMAGES[1:6], "queries": 6, "steps": 1, "out": tmp_path}
+        result = copyrisk.audit(f"{url}/bytes/image", [IMAGES[0], *IMAGES[6:]], **options)
+    assert (result.verdict, result.queries, len(result.images.tests)) == ("copied", 6, 4)
+    assert "no face found" in " ".join(result.warnings)
+
+
+def test_a_service_that_refuses_everything_is_soon_left_alone(tmp_path):
+    service = Service(image=refusing(len(IMAGES)))
+    with serve(service.app) as url, pytest.raises(copyrisk.TargetError, match="no face found"):
+        copyrisk.audit(f"{url}/bytes/image", IMAGES, steps=1, out=tmp_path)
+    assert len(service.log) <= 4

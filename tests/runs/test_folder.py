@@ -1,21 +1,26 @@
 """Resuming, reusing and protecting a run folder."""
 
 import json
-import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from importlib.metadata import version
 
-import numpy as np
 import pytest
 import torch
-from classifier_helpers import read_csv
-from material import ROOT, Counted, curved, picture, pictures
+from material import Counted, curved, pictures
 from safetensors.torch import load_file
 
 import copyrisk
-from copyrisk.images.read import read_pages
 from copyrisk.runs.store import Store
 
 IMAGES = pictures(8, size=(40, 40))
-EXAMPLES = ROOT / "tests/stored_runs"
+QUICK = {"steps": 2, "recipe": "paper", "student": "srcnn"}
+
+
+def interrupt_fit(stage, done):
+    if stage == "Fitting":
+        raise KeyboardInterrupt
 
 
 @pytest.mark.parametrize("options", [{"recipe": "fast"}, {"recipe": "paper", "student": "srcnn"}])
@@ -33,14 +38,14 @@ def test_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_copy(tmp_path, 
     with pytest.raises(KeyboardInterrupt):
         copyrisk.audit(model, IMAGES, steps=20, out=tmp_path / "a", progress=watch, **options)
     copyrisk.audit(model, IMAGES, steps=20, out=tmp_path / "a", progress=watch, **options)
-    assert len(model.images) == 5
+    assert len(model.images) == 5 + 2
     assert seen[12] > 0
     copyrisk.audit(model, IMAGES, steps=20, out=tmp_path / "b", **options)
     resumed, straight = (load_file(tmp_path / name / "copy.safetensors") for name in "ab")
     assert all(torch.equal(resumed[key], straight[key]) for key in straight)
 
 
-def test_finished_run_asks_nothing_and_another_audit_is_refused(tmp_path):
+def test_finished_run_only_checks_the_model_and_another_audit_is_refused(tmp_path):
     model = Counted(curved)
     first = copyrisk.audit(model, IMAGES, steps=2, out=tmp_path)
     assert copyrisk.audit(model, IMAGES, steps=2, out=tmp_path) == first
@@ -51,7 +56,7 @@ def test_finished_run_asks_nothing_and_another_audit_is_refused(tmp_path):
     ):
         with pytest.raises(copyrisk.InputError, match=f"different {changed}"):
             copyrisk.audit(target, images, steps=steps, out=tmp_path)
-    assert len(model.images) == 5
+    assert len(model.images) == 5 + 2
     assert copyrisk.load(tmp_path) == first
 
 
@@ -60,7 +65,7 @@ def test_stored_answers_serve_another_recipe(tmp_path):
     first = copyrisk.audit(model, IMAGES, degrade="noise:5", steps=2, out=tmp_path / "a")
     alone = copyrisk.audit(reuse=tmp_path / "a", recipe="paper", student="srcnn", steps=2, out=tmp_path / "b")
     named = copyrisk.audit(model, IMAGES, degrade="noise:5", reuse=tmp_path / "a", steps=2, out=tmp_path / "c")
-    assert len(model.images) == 5
+    assert len(model.images) == 5 + 1
     assert (alone.recipe, alone.baseline, named.fidelity) == ("paper", first.baseline, first.fidelity)
     with pytest.raises(copyrisk.InputError, match="another --degrade"):
         copyrisk.audit(reuse=tmp_path / "a", degrade="noise:9", out=tmp_path / "d")
@@ -88,40 +93,55 @@ def test_full_disk_gets_one_line_and_loses_no_answer(tmp_path, monkeypatch):
         patch.setattr("copyrisk.runs.ledger.BATCH_PIXELS", 1)
         copyrisk.audit(model, IMAGES, steps=2, out=tmp_path)
     assert copyrisk.audit(model, IMAGES, steps=2, out=tmp_path).total_queries == 5
-    assert len(model.images) == 6
+    assert len(model.images) == 5 + 2 + 1
 
 
-def test_stored_example_of_format_1_opens_whole(tmp_path):
-    run = shutil.copytree(EXAMPLES / "format-1-image", tmp_path / "run")
-    result = copyrisk.load(run)
-    assert result.model_dump(mode="json", exclude_unset=True) == json.loads((run / "result.json").read_text())
-    assert result.summary.split(":")[0] in copyrisk.report(run).read_text()
-    assert copyrisk.answers(run, tmp_path / "answers") == result.total_queries
-    applied = copyrisk.apply(run, tmp_path / "answers/test/input", tmp_path / "applied")
-    errors = [
-        np.mean((read_pages(path)[0] / 255 - read_pages(tmp_path / "answers/test/output" / path.name)[0] / 255) ** 2)
-        for path in applied
-    ]
-    assert np.mean(-10 * np.log10(errors)) == pytest.approx(result.fidelity.value, abs=0.02)
-    assert copyrisk.audit(reuse=run, steps=1, out=tmp_path / "again").total_queries == result.total_queries
+def damage(run, part):
+    with closing(sqlite3.connect(run / "ledger.sqlite")) as db, db:
+        db.execute("UPDATE answers SET data = substr(data, 1, 99) WHERE part = ? AND position = 0", [part])
 
 
-def test_stored_classifier_of_format_1_opens_whole(tmp_path):
-    run = shutil.copytree(EXAMPLES / "format-1-classifier", tmp_path / "run")
-    result = copyrisk.load(run)
-    assert result.model_dump(mode="json", exclude_unset=True) == json.loads((run / "result.json").read_text())
-    assert result.summary.split(":")[0] in copyrisk.report(run).read_text()
-    assert copyrisk.answers(run, tmp_path / "answers") == result.total_queries
-    (labels,) = copyrisk.apply(run, tmp_path / "answers/test", tmp_path / "labels.csv")
-    target = [json.loads(row[2])[0] for row in read_csv(tmp_path / "answers/test/answers.csv")[1:]]
-    assert np.mean(np.array(read_csv(labels))[1:, 1] == target) == result.fidelity.value
+@pytest.mark.parametrize("part", ["test", "draw-1"])
+def test_a_damaged_answer_is_named_and_an_unfinished_run_buys_it_again(tmp_path, part):
+    whole = copyrisk.audit(curved, IMAGES, out=tmp_path / "whole", **QUICK)
+    with pytest.raises(KeyboardInterrupt):
+        copyrisk.audit(curved, IMAGES, out=tmp_path / "cut", progress=interrupt_fit, **QUICK)
+    damage(tmp_path / "cut", part)
+    resumed = copyrisk.audit(curved, IMAGES, out=tmp_path / "cut", **QUICK)
+    assert resumed.fidelity == whole.fidelity and "damaged" in resumed.warnings[0]
+
+    damage(whole.run, part)
+    with pytest.raises(copyrisk.InputError, match="damaged"):
+        copyrisk.answers(whole, tmp_path / "answers")
+    with pytest.raises(copyrisk.InputError, match="damaged"):
+        copyrisk.audit(reuse=whole, out=tmp_path / "reused", **QUICK)
 
 
-def test_newer_format_and_damaged_copy_get_a_message(tmp_path):
-    run = shutil.copytree(EXAMPLES / "format-1-image", tmp_path / "run")
-    (run / "copy.safetensors").write_bytes(b"damaged")
-    with pytest.raises(copyrisk.InputError, match="cannot read the copy"):
-        copyrisk.apply(run, [picture(0)], tmp_path / "out")
-    (run / "run.json").write_text((run / "run.json").read_text().replace('format": 1', 'format": 99'))
-    with pytest.raises(copyrisk.InputError, match="newer copyrisk"):
-        copyrisk.load(run)
+@pytest.mark.slow
+def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkeypatch):
+    """With these, a new plan would choose a deeper network, which the checkpoint does not fit."""
+    monkeypatch.setattr("copyrisk.attacks.budget.CHECKPOINT_SECONDS", 0)
+    seen = []
+
+    def stop_after_two_steps(stage, done):
+        seen.extend([done] * (stage == "Fitting"))
+        if stage == "Fitting" and len(seen) % 3 == 0:
+            raise KeyboardInterrupt
+
+    for threads in (1, 8):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device, fast=threads > 1: fast)
+        with pytest.raises(KeyboardInterrupt):
+            copyrisk.audit(curved, IMAGES, seconds=100, out=tmp_path, progress=stop_after_two_steps)
+    assert torch.load(tmp_path / "fitting/1/checkpoint.pt")["step"] == 4
+
+
+def test_a_run_records_its_version_its_date_its_feed_and_the_order_of_its_answers(tmp_path):
+    began = datetime.now(UTC).replace(microsecond=0)
+    copyrisk.audit(curved, IMAGES, out=tmp_path, **QUICK)
+    stored = json.loads((tmp_path / "result.json").read_text())
+    assert (stored["format"], stored["version"]) == (2, version("copyrisk")) and stored["feed"] is not None
+    with closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as db:
+        parts, times = zip(*db.execute("SELECT part, time FROM answers ORDER BY sequence"), strict=True)
+    assert (parts[0], parts[-1]) == ("test", "draw-1") and list(times) == sorted(times)
+    assert began <= datetime.fromisoformat(times[0]) and began <= datetime.fromisoformat(stored["created"])

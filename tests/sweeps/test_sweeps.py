@@ -16,7 +16,8 @@ from servers import Service, serve
 from sweep_helpers import project, read_table  # noqa: F401
 
 import copyrisk
-from copyrisk.runs.store import TEST, Store, draw_part
+from copyrisk.runs.parts import TEST, draw_part
+from copyrisk.runs.store import Store
 from copyrisk.settings import Options
 from copyrisk.sweeps.keys import KINDS
 from copyrisk.tasks.image.quality import psnr

@@ -13,16 +13,14 @@ from servers import serve as served_on_loopback
 
 import copyrisk
 from copyrisk import InputError
-from copyrisk.defences.base import Chance
-from copyrisk.defences.catalogue import descriptions, parse
-from copyrisk.runs.store import Store
-from copyrisk.targets.base import Prediction
-from copyrisk.tasks.classifier.answers import score_table, tabulate
+from copyrisk.defences import specs
+from copyrisk.runs.store import Exchange, Store
+from copyrisk.targets.base import Prediction, Reply
+from copyrisk.tasks.classifier.answers import ScoreFormat
 from copyrisk.tasks.classifier.attack import fast
-from copyrisk.tasks.classifier.attack.replay import Replay
-from copyrisk.tasks.classifier.attackers import readings, refilled, returned, unbent
+from copyrisk.tasks.classifier.attackers import attackers, refilled, returned, unbent
 from copyrisk.tasks.classifier.defences import FOR_SCORES, LEAD
-from copyrisk.tasks.classifier.refits import Refits
+from copyrisk.tasks.classifier.task import ClassifierTask
 
 MIX = torch.randn(12, 5, generator=torch.Generator().manual_seed(0))
 
@@ -40,8 +38,23 @@ def rows(*scores):
     return np.array(scores, np.float32)
 
 
+def parse(spec):
+    return specs.parse(spec, FOR_SCORES, "")
+
+
 def serve(spec, scores, seed=0):
-    return parse(spec, "classifier")(scores, Chance(rng=np.random.default_rng(seed)))
+    torch.manual_seed(seed)
+    return parse(spec).changed(scores)
+
+
+def readings(spec, served):
+    """What each attacker makes of the served scores."""
+    for attacker in attackers(parse(spec)):
+        yield attacker.description, attacker.undo(torch.from_numpy(served)).numpy() if attacker.undo else served
+
+
+def as_table(answers):
+    return ScoreFormat().to_tensor([Exchange(None, Reply(answer)) for answer in answers]).numpy()
 
 
 AWKWARD = {
@@ -58,14 +71,14 @@ AWKWARD = {
 @pytest.fixture
 def refits(monkeypatch):
     """The answers of each defended fit."""
-    fit, seen = fast.fit, []
+    fit, seen = fast.FastRecipe.fit, []
 
-    def noted(job, fitting):
-        if isinstance(job.oracle, Replay):
-            seen.append(job.oracle.answered())
-        return fit(job, fitting)
+    def noted(recipe, job, budget):
+        if budget.first_fit:
+            seen.append(job.answered())
+        return fit(recipe, job, budget)
 
-    monkeypatch.setattr(fast, "fit", noted)
+    monkeypatch.setattr(fast.FastRecipe, "fit", noted)
     return seen
 
 
@@ -78,7 +91,7 @@ def test_awkward_answers_are_served_and_read(name):
         assert served.min() >= 0 and served.max() <= 1 + 1e-6, kind
         assert name in ("top", "round") or np.allclose(served.sum(1), 1, atol=1e-5), kind
         assert name == "noise" or np.array_equal(served.argmax(1), clean.argmax(1)), kind
-        for attacker, read in readings(parse(name, "classifier"), served, lambda repeats, mean=served: mean):
+        for attacker, read in readings(name, served):
             assert np.isfinite(read).all() and read.min() >= 0, (kind, attacker)
             assert np.array_equal(read.argmax(1), served.argmax(1)), (kind, attacker)
 
@@ -116,10 +129,12 @@ def test_modelguard_solves_its_linear_programme(epsilon):
 
 
 def test_defences_are_listed_and_checked():
-    assert {"label", "top:3", "round:1", "noise:0.02", "reverse-sigmoid:0.1", "modelguard:0.5"} <= descriptions().keys()
+    assert {"label", "top:3", "round:1", "noise:0.02", "reverse-sigmoid:0.1", "modelguard:0.5"} <= copyrisk.available(
+        "defences"
+    ).keys()
     for spec in ("label:1", "top:0", "round:0", "noise:0", "reverse-sigmoid:2", "modelguard:nan"):
         with pytest.raises(InputError):
-            parse(spec, "classifier")
+            parse(spec)
 
 
 def test_the_missing_mass_is_spread():
@@ -130,16 +145,16 @@ def test_the_missing_mass_is_spread():
 @pytest.mark.parametrize(("spec", "floor"), [("round:1", 0.05), ("noise:0.03", 0.03)])
 def test_what_a_defence_blurs_is_read_as_one_floor(spec, floor):
     served = rows([0.7, 0, 0.3, 0], [0, 0, 1, 0])
-    read = list(readings(parse(spec, "classifier"), served, lambda repeats: served[:1]))[1][1]
+    read = list(readings(spec, served))[2][1]
     np.testing.assert_allclose(read, [[0.7, floor, 0.3, floor], [floor, floor, 1, floor]])
 
 
 def test_the_sigmoid_is_inverted():
-    defence = parse("reverse-sigmoid", "classifier")
+    defence = parse("reverse-sigmoid")
     single = rows([0.5, 0.3, 0.2], [0.1, 0.8, 0.1])  # each has one source
-    np.testing.assert_allclose(unbent(defence(single, Chance()), defence), single, atol=0.002)
+    np.testing.assert_allclose(unbent(defence.changed(single), defence), single, atol=0.002)
     clean = answers(10, 200, 4)
-    served = defence(clean, Chance())
+    served = defence.changed(clean)
     naive, informed = (abs(np.log(read / clean)).mean() for read in (served, unbent(served, defence)))
     assert informed < naive / 3
 
@@ -152,13 +167,13 @@ def test_modelguard_is_undone_where_the_winner_paid():
 
 
 def test_served_zeros_stay_zeros():
-    table = tabulate([Prediction(scores=row) for row in rows([0.75, 0, 0.25], [0, 0, 0])], scores=True)[2]
+    table = as_table(Prediction(scores=row) for row in rows([0.75, 0, 0.25], [0, 0, 0]))
     np.testing.assert_allclose(table, [[0.75, 0, 0.25], [1 / 3] * 3])
 
 
 def test_a_tie_goes_to_the_label_that_came_first():
     tied = [Prediction(labels, rows(0.5, 0.5)) for labels in (("cat", "dog"), ("dog", "cat"))]
-    assert serve("label", score_table(*tabulate(tied, scores=True)[1:])).tolist() == [[1, 0], [0, 1]]
+    assert serve("label", as_table(tied)).tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_service_with_named_classes_is_asked_no_more(tmp_path):
@@ -173,12 +188,12 @@ def test_all_defences_buy_nothing_and_share_fits(tmp_path, refits):
     asked = []
     options = {"target": lambda x: asked.append(len(x)) or subtle(x), "draws": 2, "test_count": 40}
     result = audit(tmp_path / "all", defence="all", **options)
-    assert sum(asked) == result.total_queries == 2 * 60 + 40
+    assert sum(asked) - 1 == result.total_queries == 2 * 60 + 40
 
     found = {one.name: one for one in result.defences}
     assert list(found) == list(FOR_SCORES)
     for one in found.values():
-        assert one.adaptive == max(attempt.value for attempt in one.attempts) >= one.naive
+        assert one.adaptive == max(one.attempts, key=lambda attempt: attempt.validation).value
         assert one.loss == pytest.approx(result.fidelity.value - one.adaptive)
         assert one.name == "noise" or (one.served, one.attempts[1].value) == (1, found["label"].naive)
     # One for labels, two for each other defence, and for noise its own labels and the averages.
@@ -190,12 +205,11 @@ def test_all_defences_buy_nothing_and_share_fits(tmp_path, refits):
 
 @pytest.mark.parametrize("options", [{}, {"queries": 200, "steps": 3}], ids=["heads", "network and made queries"])
 def test_a_refit_to_clean_scores_is_the_undefended_copy(tmp_path, monkeypatch, options):
-    copies, labels = [], Refits._labels
-    monkeypatch.setattr(Refits, "readings", lambda self, *_: [("scales", 2 * self.clean)])
-    monkeypatch.setattr(Refits, "_labels", lambda self, model: copies.append(model) or labels(self, model))
-    result = audit(tmp_path, subtle, defence="label", **options)
-    (refitted,), own = copies, copyrisk.load_copy(result).model
-    assert bool(own.network) == bool(options) and result.defences[0].loss == 0
+    copies, make_copy = [], ClassifierTask.make_copy
+    monkeypatch.setattr(ClassifierTask, "make_copy", lambda *given: copies.append(given[1].model) or make_copy(*given))
+    result = audit(tmp_path, subtle, defence=lambda image, answer: answer / 2, **options)
+    own, refitted = copies[:2]
+    assert bool(own.network) == bool(options) and result.defences[0].naive == result.fidelity.value
     torch.testing.assert_close(refitted.weights, own.weights, rtol=0.02, atol=0)
     torch.testing.assert_close(refitted.heads[0].weight, own.heads[0].weight, rtol=0, atol=1e-4)
 

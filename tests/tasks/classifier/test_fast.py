@@ -2,19 +2,19 @@
 
 import json
 
+import material
 import pytest
 import timm
 import torch
 from torch.nn import functional as F
 
 from copyrisk.attacks import budget as loop
-from copyrisk.attacks.budget import Budget, Fitting
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
 from copyrisk.progress import silent
 from copyrisk.tasks.classifier.attack import fast, plan
 from copyrisk.tasks.classifier.attack.candidates import shifted
 from copyrisk.tasks.classifier.attack.heads import Head, matched, ridge
-from copyrisk.tasks.classifier.attack.job import Answered, Job
+from copyrisk.tasks.classifier.attack.job import Answered
 from copyrisk.tasks.classifier.networks import backbones
 
 
@@ -30,11 +30,14 @@ class Held:
 
 
 class Memory:
-    def __init__(self, pool, target, budget, scores):
-        self.pool, self.target, self.budget, self.scores = pool, target, budget, scores
+    """A job whose answers come from a function, and are stored nowhere."""
+
+    def __init__(self, pool, target, budget, scores, student):
+        self.pool, self.target, self.budget, self.scores, self.student = pool, target, budget, scores, student
         self.images, self.sources = pool.images[:0], []
 
-    def __len__(self):
+    @property
+    def asked(self):
         return len(self.sources)
 
     def ask(self, indices):
@@ -44,14 +47,14 @@ class Memory:
     def ask_made(self, images):
         self.images = torch.cat([self.images, images])
         self.sources += [-1] * len(images)
-        assert len(self) <= self.budget
+        assert self.asked <= self.budget
 
     def answered(self):
         logits = self.target(self.images / 255)
         labels = logits.argmax(1)
-        classes = logits.shape[1] if self.scores else int(labels.max()) + 1
+        names = list(map(str, range(logits.shape[1] if self.scores else int(labels.max()) + 1)))
         scores = logits.softmax(1) if self.scores else None
-        return Answered(Held(self.images), torch.tensor(self.sources), labels, scores, classes)
+        return Answered(Held(self.images), torch.tensor(self.sources), torch.arange(self.asked), labels, scores, names)
 
 
 def pictures(count, seed, shape=(3, 16, 16)):
@@ -69,18 +72,20 @@ def top_or_bottom(x):
 
 def job_for(budget, pool=400, target=brightest_channel, scores=False, shape=(3, 16, 16), student=None):
     images = Held(pictures(pool, 0, shape))
-    return Job(images, Memory(images, target, budget, scores), student)
+    return Memory(images, target, budget, scores, student)
 
 
 def fit(job, folder, progress=silent, **budget):
-    return fast.fit(job, Fitting(Budget(**budget or {"steps": 12}), folder, 0, progress, "fit"))
+    return fast.FastRecipe(student=job.student).fit(
+        job, material.budget(folder, progress=progress, **budget or {"steps": 12})
+    )
 
 
 @torch.no_grad()
 def fidelity(model, job):
     x = pictures(200, 1, job.pool.shape) / 255
     assert torch.allclose(model.members(x).sum(2), torch.tensor(1.0))
-    return (model(x).argmax(1) == job.oracle.target(x).argmax(1)).float().mean()
+    return (model(x).argmax(1) == job.target(x).argmax(1)).float().mean()
 
 
 @pytest.fixture(autouse=True)
@@ -93,9 +98,9 @@ def test_offline_it_copies_says_so_and_rebuilds_and_exports(tmp_path):
     fitted = fit(job, tmp_path)
     assert fitted.blueprint["network"]
     assert fidelity(fitted.model, job) > 0.85
-    assert any("no pretrained backbone" in note for note in fitted.notes)
-    assert len(set(job.oracle.sources)) == 200
-    rebuilt = fast.build(json.loads(json.dumps(fitted.blueprint)))
+    assert fitted.weakened and "could not download" in fitted.warnings[0]
+    assert len(set(job.sources)) == 200
+    rebuilt = fast.FastRecipe.build(json.loads(json.dumps(fitted.blueprint)))
     rebuilt.load_state_dict(fitted.model.state_dict())
     x = pictures(5, 2) / 255
     export_onnx(rebuilt, x[:2], tmp_path / "copy.onnx", free_size=False)
@@ -106,8 +111,8 @@ def test_chosen_queries_lie_nearer_the_boundary_than_random_ones(tmp_path):
     margins, randoms = {}, {}
     for student in (None, "random"):
         job = job_for(100, student=student)
-        randoms[student] = fit(job, tmp_path / str(student)).blueprint["random_queries"]
-        best = brightest_channel(job.oracle.images[40:] / 255).topk(2).values
+        randoms[student] = fit(job, tmp_path / str(student)).random_queries
+        best = brightest_channel(job.images[40:] / 255).topk(2).values
         margins[student] = (best[:, 0] - best[:, 1]).mean()
     assert randoms == {None: 40, "random": 100}
     assert margins[None] < 0.7 * margins["random"]
@@ -123,17 +128,17 @@ def test_a_killed_fit_resumes_to_the_same_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         fit(job, tmp_path / "killed", kill)
-    assert 80 < len(job.oracle) < 200
+    assert 80 < job.asked < 200
     resumed = fit(job, tmp_path / "killed").model.state_dict()
-    assert job.oracle.sources == whole.oracle.sources
+    assert job.sources == whole.sources
     assert all(torch.equal(resumed[name], tensor) for name, tensor in expected.items())
 
 
 def test_a_budget_above_the_pool_is_spent_on_made_images(tmp_path):
     job = job_for(120, pool=30, target=top_or_bottom, shape=(1, 20, 28))
     fitted = fit(job, tmp_path)
-    assert job.oracle.sources.count(-1) >= 90
-    assert len(job.oracle.images.unique(dim=0)) > 110
+    assert job.sources.count(-1) >= 90
+    assert len(job.images.unique(dim=0)) > 110
     assert fidelity(fitted.model, job) > 0.8
 
 
@@ -154,10 +159,10 @@ def test_awkward_targets(tmp_path, target, scores, budget, least):
 
 
 def test_a_tiny_budget_is_kept(tmp_path):
-    job, fitting = job_for(10, scores=True), Fitting(Budget(seconds=2), tmp_path, 0, silent, "fit")
-    fitted = fast.fit(job, fitting)
-    assert fitting.seconds < 2
-    assert len(job.oracle) == 10
+    job, limits = job_for(10, scores=True), material.budget(tmp_path, seconds=2)
+    fitted = fast.FastRecipe().fit(job, limits)
+    assert limits.elapsed < 2
+    assert job.asked == 10
     assert fidelity(fitted.model, job) > 0.5
 
 
@@ -172,7 +177,7 @@ def test_pretrained_backbones_travel_with_the_copy(tmp_path, monkeypatch):
             online.setattr(module, "downloaded", weights.get)
         fitted = fit(job, tmp_path)
     assert list(fitted.blueprint["backbones"]) == ["resnet", "dino"]
-    rebuilt = fast.build(fitted.blueprint)
+    rebuilt = fast.FastRecipe.build(fitted.blueprint)
     rebuilt.load_state_dict(fitted.model.state_dict())
     x = pictures(3, 2) / 255
     assert torch.allclose(rebuilt(x), fitted.model(x), atol=1e-4)
@@ -180,7 +185,7 @@ def test_pretrained_backbones_travel_with_the_copy(tmp_path, monkeypatch):
 
 def test_quick_copies_improve_with_answers():
     job, test = job_for(200), pictures(200, 1)
-    job.oracle.ask(list(range(200)))
+    job.ask(list(range(200)))
     guesses = fast.quick_copies(job, [torch.arange(3), torch.arange(50, 200)], Held(test))
     few, many = ((guess == brightest_channel(test / 255).argmax(1)).float().mean() for guess in guesses)
     assert few < 0.75 < many

@@ -11,15 +11,17 @@ from material import answer, curved, lopsided, picture, pictures
 from PIL import Image
 from scipy.stats import norm
 from skimage import data
+from skimage.metrics import peak_signal_noise_ratio
 
 import copyrisk
 from copyrisk.attacks import budget as loop
-from copyrisk.defences.base import Chance
-from copyrisk.defences.catalogue import parse
+from copyrisk.defences.specs import parse
 from copyrisk.images.pixels import Range
 from copyrisk.tasks.image.artefacts.jpeg import Jpeg
 from copyrisk.tasks.image.artefacts.quantisation import expected
 from copyrisk.tasks.image.artefacts.watermarks import find_mark
+from copyrisk.tasks.image.attack.windows import Sampler
+from copyrisk.tasks.image.task import ImageTask
 from copyrisk.tensors import to_tensor
 
 SIZE = 128, 160
@@ -37,7 +39,7 @@ def compressed(image, quality, **options):
 
 def marked(image, spec="watermark"):
     unit = Range().to_unit(image)
-    return Range().from_unit(parse(spec, "image")(unit, unit, Chance()))
+    return Range().from_unit(parse(spec, ImageTask.catalogue, "").changed(unit))
 
 
 @settings(max_examples=12, derandomize=True, deadline=None)
@@ -89,7 +91,7 @@ def test_a_mark_is_found_beside_an_imperfect_guess(style):
     guess = tensor(clean) + 0.01 * torch.randn(tensor(clean).shape, generator=torch.manual_seed(0))
     mask, truth = (
         find_mark(guess, tensor(marked(clean, spec)), guess).numpy(),
-        parse(spec, "image").mask(*clean.shape[:2]),
+        parse(spec, ImageTask.catalogue, "").mask(*clean.shape[:2]),
     )
     assert mask[truth].mean() > 0.9 and mask.mean() < 0.2
     assert find_mark(guess, tensor(clean), guess) is None
@@ -121,10 +123,12 @@ def test_a_published_pair_with_both_is_reported(tmp_path):
 def test_a_mark_in_the_held_out_region_does_not_pass_for_a_poor_copy(tmp_path):
     before = picture(0, (128, 384))
     after = marked(answer(lopsided, before), "watermark:place=right,size=0.02,opacity=1")
-    assert copyrisk.audit(pair=(before, after), steps=4, align=False, out=tmp_path).fidelity.value > 50
+    result = copyrisk.audit(pair=(before, after), steps=4, align=False, out=tmp_path)
+    assert result.images.unmarked > 50 > result.threshold > result.fidelity.value
+    assert result.verdict == "unscored"
 
 
-def test_a_mended_fit_resumes_exactly(tmp_path, monkeypatch):
+def test_a_fit_to_cleaned_answers_resumes_exactly(tmp_path, monkeypatch):
     before = picture(0, SIZE)
     options = {"pair": (before, compressed(answer(curved, before), 60)), "steps": 12, "align": False}
     whole = copyrisk.audit(out=tmp_path / "whole", **options)
@@ -137,3 +141,36 @@ def test_a_mended_fit_resumes_exactly(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         copyrisk.audit(out=tmp_path / "cut", progress=interrupt, **options)
     assert copyrisk.audit(out=tmp_path / "cut", **options).fidelity == whole.fidelity
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spoil", [lambda image: image, lambda image: compressed(image, 70)], ids=["plain", "JPEG"])
+def test_every_given_pair_is_fitted(tmp_path, monkeypatch, spoil):
+    drawn, training = set(), Sampler.training
+
+    def noted(sampler, count, **options):
+        windows = training(sampler, 50 * count, **options)
+        drawn.update((windows.x[:, 0, 0, 0] * 255).round().tolist())
+        return training(sampler, count, **options)
+
+    before = pictures(24, size=(48, 48))
+    for number, image in enumerate(before):
+        image[..., 0] = 100 + number
+    monkeypatch.setattr(Sampler, "training", noted)
+    after = [spoil(answer(curved, image)) for image in before]
+    result = copyrisk.audit(pair=(before[:20], after[:20]), test_pair=(before[20:], after[20:]), steps=3, out=tmp_path)
+    assert result.queries == 20 and drawn == set(range(100, 120))
+
+
+@pytest.mark.slow
+def test_what_the_copy_gets_wrong_is_never_left_out_as_a_watermark(tmp_path):
+    def blacks_out(x):
+        x = x.clone()
+        x[..., 40:70, 50:90] = 0
+        return x
+
+    tests = pictures(4, first=50, size=SIZE)
+    result = copyrisk.audit(blacks_out, pictures(2, size=SIZE), test=tests, steps=5, out=tmp_path)
+    copy = copyrisk.load_copy(result)
+    outside = np.mean([peak_signal_noise_ratio(answer(blacks_out, image), copy(image)) for image in tests])
+    assert result.fidelity.value == pytest.approx(outside, abs=0.01) and result.verdict != "copied"

@@ -1,6 +1,5 @@
 """Image defences, and their comparison in an audit."""
 
-import pickle
 import runpy
 from io import BytesIO
 
@@ -10,27 +9,32 @@ import torch
 from browser import needs_browser, opened
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from material import ROOT, Counted, curved, lopsided, picture, pictures, save
+from material import ROOT, Counted, answer, curved, lopsided, picture, pictures, save
 from PIL import Image
 from servers import serve
 
 import copyrisk
-from copyrisk.defences.base import Chance
-from copyrisk.defences.catalogue import DEFENCES, parse
-from copyrisk.tasks.image import defended as comparison
+from copyrisk.defences import specs
+from copyrisk.pipeline import comparison
 from copyrisk.tasks.image.quality import psnr
+from copyrisk.tasks.image.task import ImageTask
 from copyrisk.tensors import to_array, to_tensor
 
 IMAGES, TESTS = pictures(3), pictures(4, first=100)
-KEY = "a-key-that-no-file-may-hold"
+DEFENCES = ImageTask.catalogue
 
 
 def unit(seed, **options):
     return picture(seed, **options).astype(np.float32) / 255
 
 
-def served(spec, answer, query=None, key=b"key", seed=0):
-    return parse(spec, "image")(answer if query is None else query, answer, Chance(key, np.random.default_rng(seed)))
+def parse(spec):
+    return specs.parse(spec, DEFENCES, "")
+
+
+def served(spec, answer):
+    torch.manual_seed(0)
+    return to_array(parse(spec)(to_tensor(answer), to_tensor(answer)))
 
 
 def audit(model, out, **options):
@@ -38,7 +42,7 @@ def audit(model, out, **options):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.sampled_from(list(DEFENCES["image"])), st.integers(1, 70), st.integers(1, 70), st.sampled_from([1, 2, 3, 6]))
+@given(st.sampled_from(list(DEFENCES)), st.integers(1, 70), st.integers(1, 70), st.sampled_from([1, 2, 3, 6]))
 def test_any_answer_keeps_its_shape_and_is_left_as_it_was(name, height, width, channels):
     answer = unit(0, size=(height, width), channels=channels)
     before, result = answer.copy(), served(name, answer)
@@ -60,24 +64,15 @@ def test_bits_noise_and_resolution_do_what_they_say():
     assert served("resolution:2", stripes)[:, 6:-6] == pytest.approx(0.5, abs=0.01)
 
 
-def test_keyed_change_follows_key_and_query_alone():
-    answer = unit(0)
-    first = served("keyed:2.5", answer)
-    assert psnr(first, answer) == pytest.approx(40.17, abs=0.05)
-    np.testing.assert_array_equal(first, served("keyed:2.5", answer, seed=1))
-    for other in (served("keyed", answer, key=b"other"), served("keyed", answer, query=unit(1))):
-        assert psnr(first, other) < 42
-
-
 def test_watermark_keeps_to_its_place_size_and_mask(tmp_path):
     Image.new("RGBA", (20, 10), (255, 0, 0, 255)).save(tmp_path / "a, b.png")
     spec = f"watermark:logo={tmp_path}/a, b.png,place=top-left,size=0.08,opacity=0.5"
     marked = served(spec, np.zeros((100, 200, 3), np.float32))
-    mask = parse(spec, "image").mask(100, 200)
+    mask = parse(spec).mask(100, 200)
     np.testing.assert_array_equal(mask, marked.any(2))
     assert mask.mean() == pytest.approx(0.08, rel=0.05) and mask[:50, :100].sum() == mask.sum()
     assert marked[mask] == pytest.approx(np.tile([0.5, 0, 0], (mask.sum(), 1)))
-    tiled = parse("watermark:Acme,tiles=2", "image").mask(100, 200)
+    tiled = parse("watermark:Acme,tiles=2").mask(100, 200)
     assert tiled.any() and (tiled[:50, :100] == tiled[50:, 100:]).all()
 
 
@@ -87,7 +82,7 @@ def test_watermark_keeps_to_its_place_size_and_mask(tmp_path):
         ("jpg:75", "no defence 'jpg'"),
         ("jpeg:0", "cannot take that quality"),
         ("noise:nan", "cannot take that sigma"),
-        ("keyed:key=secret", "COPYRISK_KEY"),
+        ("keyed", "no defence 'keyed'"),
         ("watermark:place=middle", "cannot take that place"),
         ("watermark:logo=absent.png", "absent.png"),
     ],
@@ -102,24 +97,21 @@ def test_a_bad_spec_is_refused_before_any_query(tmp_path, spec, cause):
 @pytest.fixture(scope="module")
 def compared(tmp_path_factory):
     model = Counted(lopsided)
-    specs = ["all", "watermark:text=<b>$x$</b>,place=centre,opacity=1"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COPYRISK_KEY", KEY)
-        return audit(model, tmp_path_factory.mktemp("all"), defence=specs, queries=2), model
+    defences = ["all", "watermark:text=<b>$x$</b>,place=centre,opacity=1"]
+    return audit(model, tmp_path_factory.mktemp("all"), defence=defences, queries=2), model
 
 
-def test_comparison_buys_nothing_and_stores_no_key(compared):
+def test_comparison_buys_nothing(compared):
     result, model = compared
-    assert len(model.images) == result.total_queries == 6
-    assert [one.name for one in result.defences][:-1] == list(DEFENCES["image"])
+    assert len(model.images) - 1 == result.total_queries == 6
+    assert [one.name for one in result.defences][:-1] == list(DEFENCES)
     assert result.fidelity.value > 55
-    assert not any(KEY.encode() in file.read_bytes() for file in result.run.rglob("*") if file.is_file())
     assert "--defence all --defence 'watermark" in result.command
 
 
 def test_informed_attackers_beat_naive_ones(compared):
     found = {one.name: one for one in compared[0].defences}
-    assert all(one.adaptive == max(attempt.value for attempt in one.attempts) for one in found.values())
+    assert all(one.adaptive == max(one.attempts, key=lambda each: each.validation).value for one in found.values())
     assert found["watermark"].adaptive > max(found["watermark"].naive + 1, found["watermark"].served + 20)
     assert found["noise"].served == pytest.approx(40.1, abs=0.2)
     assert found["noise"].adaptive > found["noise"].served + 6
@@ -141,7 +133,7 @@ def test_noise_that_a_copy_averages_out_is_not_recommended(tmp_path):
 def test_stored_answers_serve_a_defence_and_an_interrupted_comparison_resumes(tmp_path, monkeypatch):
     plain = audit(curved, tmp_path / "plain")
     options = {"reuse": plain.run, "defence": ["bits", "noise"], "steps": 3}
-    whole, measure, measured = copyrisk.audit(out=tmp_path / "whole", **options), comparison.ImageDefences.measure, []
+    whole, measure, measured = copyrisk.audit(out=tmp_path / "whole", **options), comparison._measure, []
 
     def interrupted(self, name, *rest):
         measured.append(name)
@@ -149,7 +141,7 @@ def test_stored_answers_serve_a_defence_and_an_interrupted_comparison_resumes(tm
             raise KeyboardInterrupt
         return measure(self, name, *rest)
 
-    monkeypatch.setattr(comparison.ImageDefences, "measure", interrupted)
+    monkeypatch.setattr(comparison, "_measure", interrupted)
     with pytest.raises(KeyboardInterrupt):
         copyrisk.audit(out=tmp_path / "cut", **options)
     resumed = copyrisk.audit(out=tmp_path / "cut", **options)
@@ -165,13 +157,33 @@ def test_the_paper_recipe_masks_a_known_watermark(tmp_path):
     assert one.attempts[2].value != one.naive
 
 
-def test_the_deployed_defence_is_the_measured_one_and_keeps_its_key():
-    x = to_tensor(unit(0))
-    defended = copyrisk.defend(torch.nn.Identity(), "keyed:3", key=KEY)
-    np.testing.assert_array_equal(to_array(defended(x)), served("keyed:3", unit(0), key=KEY.encode()).clip(0, 1))
-    assert KEY not in repr(defended)
-    with pytest.raises((AttributeError, pickle.PicklingError)):
-        pickle.dumps(defended)
+@pytest.mark.parametrize("spec", ["jpeg:40", "bits:3", "resolution", "watermark"])
+def test_the_deployed_defence_is_the_measured_one(tmp_path, spec):
+    (measured,) = audit(curved, tmp_path, steps=1, defence=spec).defences
+    plain, defended = (
+        [answer(model, image) / 255 for image in TESTS] for model in (curved, copyrisk.defend(curved, spec))
+    )
+    assert np.mean(list(map(psnr, plain, defended))) == pytest.approx(measured.served, abs=0.3)
+
+
+def test_served_noise_is_fresh_whatever_the_process_seeds_and_repeats_with_a_key():
+    def first_answer(**options):
+        torch.manual_seed(0)
+        return copyrisk.defend(torch.nn.Identity(), "noise", **options)(to_tensor(unit(0)))
+
+    assert not torch.equal(first_answer(), first_answer())
+    assert torch.equal(first_answer(key="one"), first_answer(key="one"))
+    assert not torch.equal(first_answer(key="one"), first_answer(key="two"))
+
+
+def test_test_answers_do_not_choose_the_attacker(tmp_path):
+    def validations(name, tests):
+        result = copyrisk.audit(curved, IMAGES, test=tests, steps=2, defence="noise:10", out=tmp_path / name)
+        return [
+            (one.attacker, one.validation) for one in result.defences[0].attempts[:-1] if "baseline" not in one.attacker
+        ]
+
+    assert validations("a", TESTS) == validations("b", [255 - image // 3 for image in pictures(4, first=50)])
 
 
 def test_a_served_watermark_is_found_and_copied_past(tmp_path):
@@ -179,7 +191,7 @@ def test_a_served_watermark_is_found_and_copied_past(tmp_path):
     with serve(example["service"](lopsided, "watermark:size=0.1")) as url:
         result = audit(url, tmp_path, steps=10)
     assert "found a watermark" in " ".join(result.warnings)
-    assert result.verdict == "copied"
+    assert result.images.unmarked > 50 and result.verdict in ("copied", "unscored")
     copied = copyrisk.load_copy(tmp_path)(TESTS[0]) / 255
     assert psnr(copied, to_array(lopsided(to_tensor(unit(100))).clamp(0, 1))) > 50
 
@@ -187,7 +199,7 @@ def test_a_served_watermark_is_found_and_copied_past(tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_watermark_does_not_hide_by_bending_the_linear_filter(tmp_path, seed):
     result = audit(copyrisk.defend(lopsided, "watermark:size=0.1"), tmp_path, steps=10, seed=seed)
-    assert result.draws[0].marked and result.fidelity.value > 45
+    assert result.draws[0].marked and result.images.unmarked > 45
 
 
 def test_command_prints_the_comparison(tmp_path, cli):

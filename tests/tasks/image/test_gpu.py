@@ -1,14 +1,12 @@
-import copy
-
 import pytest
 import torch
+from material import budget, training_set
 
-from copyrisk.attacks.budget import Budget
+from copyrisk.attacks.graphs import agree
 from copyrisk.tasks.image.attack import augment
-from copyrisk.tasks.image.attack.job import Job
 from copyrisk.tasks.image.attack.plan import plan
-from copyrisk.tasks.image.attack.regularisation import Rehearsal
-from copyrisk.tasks.image.attack.step import Step
+from copyrisk.tasks.image.attack.regularisation import CalmExamples
+from copyrisk.tasks.image.attack.step import Step, _short_fit, graphs_work
 from copyrisk.tasks.image.attack.windows import Sampler
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.pretrained import start_for
@@ -20,19 +18,19 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 def job(scale=1):
     x = torch.rand(1, 3, 48, 48, generator=torch.Generator().manual_seed(0))
     y = 0.1 * (x.roll(1, 2) - x).repeat_interleave(scale, 2).repeat_interleave(scale, 3)
-    return Job([(x, y)], Geometry(3, 3, scale), y.mean((0, 2, 3)), 0)
+    return training_set(x, y)
 
 
-def stepper(device):
+def stepper(device, graph=False):
     """A network, and a function that takes one whole step on it."""
     torch.manual_seed(0)
     net = UNet(Geometry(3, 3, 1), (8, 16), (1, 1)).to(device, memory_format=torch.channels_last)
-    sampler, step = Sampler(job(), 16, torch.device(device)), Step(net, 1e-5, bf16=False)
-    rehearsal = Rehearsal(net, sampler.training(4))
+    sampler, step = Sampler(job(), 16, torch.device(device)), Step(net, 1e-5, bf16=False, graph=graph)
+    calm = CalmExamples(net, sampler.training(4))
 
     def take(rate=1.0):
         code = augment.random_code(4, augment.AUGMENTATIONS)
-        step(rate, augment.apply_code(sampler.training(4), code), code, rehearsal.window())
+        step(rate, augment.apply_code(sampler.training(4), code), code, calm.window())
 
     return net, take
 
@@ -58,38 +56,52 @@ def test_a_step_changes_its_state_in_place_as_a_graph_needs():
 
 
 @pytest.mark.parametrize("scale", [1, 4])
-def test_the_larger_student_of_a_gpu_begins_as_the_pretrained_one_and_can_use_its_new_channels(scale, monkeypatch):
+def test_the_larger_student_of_a_gpu_begins_as_the_pretrained_one_and_can_use_its_new_channels(
+    tmp_path, scale, monkeypatch
+):
     monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device: True)
     asked = job(scale)
     chosen, small = (
-        plan(asked, Budget(seconds=60), torch.device("cuda")),
+        plan(asked, budget(tmp_path, seconds=60), torch.device("cuda")),
         start_for(asked.geometry).load(asked.geometry),
     )
-    large, x = UNet(asked.geometry, chosen.widths, chosen.depths), asked.pairs[0][0]
+    large, x = UNet(asked.geometry, chosen.widths, chosen.depths), asked.stored[0][0]
     large.inherit(small)
     torch.testing.assert_close(large(x), small(x), atol=1e-5, rtol=0)
     large(x).square().sum().backward()
     assert large.head.weight.grad[:, small.head.in_channels :].abs().sum((0, 2, 3)).min() > 0
 
 
-@needs_gpu
-def test_replayed_steps_match_plain_ones(monkeypatch):
-    def trained():
-        net, take = stepper("cuda")
-        first = copy.deepcopy(net)
-        for rate in (1, 1, 1, 0.5, 2, 0.1, 1, 0):
-            take(rate)
-        return torch.cat([(a - b).flatten() for a, b in zip(net.parameters(), first.parameters(), strict=True)])
+class Stale:
+    """A graph that keeps replaying the inputs with which it was recorded."""
 
-    replayed = trained()
-    monkeypatch.setattr("copyrisk.tasks.image.attack.step.Replayed", lambda step: step)
-    plain = trained()
-    assert (replayed - plain).norm() < 0.1 * plain.norm()
+    def __init__(self, step):
+        self.step, self.calls = step, []
+
+    def __call__(self, *inputs):
+        self.calls.append(inputs)
+        self.step(*self.calls[:4][-1])
+
+
+def unrecordable(step):
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+@pytest.mark.parametrize(("graph", "trusted"), [(lambda step: step, True), (Stale, False), (unrecordable, False)])
+def test_a_graph_is_trusted_only_if_it_matches_plain_steps(monkeypatch, graph, trusted):
+    monkeypatch.setattr("copyrisk.tasks.image.attack.step.Replayed", graph)
+    cpu = torch.device("cpu")
+    assert agree(lambda: _short_fit(cpu, False), lambda: _short_fit(cpu, True)) == trusted
+
+
+@needs_gpu
+def test_replayed_steps_match_plain_ones():
+    assert graphs_work(torch.device("cuda"))
 
 
 @needs_gpu
 def test_python_never_waits_for_the_gpu_in_a_step():
-    net, take = stepper("cuda")
+    net, take = stepper("cuda", graph=True)
     for _ in range(5):
         take()
     before = net.head.weight.clone()

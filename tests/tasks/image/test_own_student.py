@@ -6,9 +6,9 @@ from material import Counted, curved, picture, pictures
 from torch.nn import functional as F
 
 import copyrisk
+from copyrisk.plugins import Reference
 from copyrisk.tasks.image.networks.geometry import Geometry
-from copyrisk.tasks.image.networks.own import Own
-from copyrisk.tasks.image.students import student_kind
+from copyrisk.tasks.image.networks.own import Own, in_file
 
 IMAGES = pictures(3, size=(17, 19))
 NETS = """
@@ -89,12 +89,12 @@ def test_a_bad_network_costs_no_query(tmp_path, file, ending, complaint):
 
 
 def test_a_module_lends_no_weights_and_must_suit_the_target(file):
-    own = Own(f"{file}:module")
+    own = Own(Reference.parse(f"{file}:module"))
     assert not torch.equal(own.build(Geometry(3, 3)).net.weight, own.source.weight)
     with pytest.raises(copyrisk.InputError, match=r"does not map 3 channels to 3 at ×4.*--reuse"):
         own.build(Geometry(3, 3, 4))
 
 
 def test_a_file_is_never_taken_for_a_classifiers_student():
-    assert student_kind("bayes:resnet18") == "classifier"
-    assert {student_kind(name) for name in ("bayes.py:resnet18", "bayes:v2/net.py:Net", r"C:\net.py:Net")} == {"image"}
+    assert not in_file("bayes:resnet18")
+    assert all(in_file(name) for name in ("bayes.py:resnet18", "bayes:v2/net.py:Net", r"C:\net.py:Net"))

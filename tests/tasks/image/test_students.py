@@ -6,20 +6,17 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from material import curved, picture, pictures
+from material import budget, curved, picture, pictures, training_set
 from PIL import Image
 from torch import nn
 from torch.nn import functional as F
 
 import copyrisk
-from copyrisk.attacks.budget import Fitting
 from copyrisk.attacks.muon import orthogonalise
 from copyrisk.images.pixels import Ranges
 from copyrisk.papers.single_query import recipe as paper
-from copyrisk.progress import silent
 from copyrisk.tasks.image import copy as copies
 from copyrisk.tasks.image.attack import fast
-from copyrisk.tasks.image.attack.job import Job
 from copyrisk.tasks.image.attack.queries import mosaics
 from copyrisk.tasks.image.attack.windows import Sampler
 from copyrisk.tasks.image.networks.corrected import Corrected
@@ -48,8 +45,8 @@ def test_paper_recipe_is_adam_on_l2_with_its_schedule(tmp_path):
     net = nn.Conv2d(1, 1, 3, padding=1)
     plain = nn.Conv2d(1, 1, 3, padding=1)
     plain.load_state_dict(net.state_dict())
-    job = Job([(x, y)], Geometry(1, 1), y.mean()[None], 1 / 255, "same", net)
-    fitted = paper.fit(job, Fitting(paper.BUDGET, tmp_path, 0, silent, ""))
+    recipe = paper.PaperRecipe(student="same", architecture=lambda: net)
+    fitted = recipe.fit(training_set(x, y, 1 / 255), budget(tmp_path, steps=recipe.steps))
 
     adam = torch.optim.Adam(plain.parameters(), 1e-3)
     schedule = torch.optim.lr_scheduler.MultiStepLR(adam, [1200, 1800], 0.1)
@@ -74,6 +71,18 @@ def test_same_keeps_none_of_the_targets_weights():
     target = Own().requires_grad_(False)
     for old, new in zip(target.parameters(), reinitialised(target).parameters(), strict=True):
         assert new.isfinite().all() and new.requires_grad and not (old == new).any()
+
+
+def test_same_keeps_none_of_the_targets_buffers():
+    target = nn.Sequential(Own(), nn.BatchNorm2d(3))
+    target[0].register_buffer("kernel", torch.rand(3, 3, 3, 3))
+    target[0].table = torch.rand(256)
+    target.train()(torch.rand(2, 3, 8, 8))
+    student = reinitialised(target)
+    for name in ("0.kernel", "1.running_mean", "1.running_var"):
+        assert not (student.get_buffer(name) == target.get_buffer(name)).any()
+    assert not (student[0].table == target[0].table).any()
+    assert student[1].num_batches_tracked == 0
 
 
 def test_copy_with_a_users_architecture_opens_without_its_code(tmp_path):
@@ -135,8 +144,7 @@ def test_fewer_views_give_the_same_in_apply_and_export(tmp_path):
 @given(st.integers(8, 70), st.integers(8, 70), st.integers(1, 3))
 def test_validation_pixels_never_count_in_training(height, width, scale):
     y = torch.arange(height * width * scale**2).float().view(1, 1, height * scale, width * scale)
-    job = Job([(torch.zeros(1, 1, height, width), y)], Geometry(1, 1, scale), torch.zeros(1), 0)
-    sampler = Sampler(job, 24, torch.device("cpu"))
+    sampler = Sampler(training_set(torch.zeros(1, 1, height, width), y), 24, torch.device("cpu"))
     held, trained = (set(w.y[w.weight > 0].tolist()) for w in (sampler.validation(), sampler.training(60)))
     assert held and trained and not held & trained
 

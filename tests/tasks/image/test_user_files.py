@@ -136,7 +136,7 @@ def test_streamed_output_equals_whole_output(tmp_path, monkeypatch, run, dtype, 
     image = write_image(tmp_path / "big", [picture(0, (70, 50)).astype(dtype) * dtype().itemsize ** 4], 1, tiff=tiff)
     monkeypatch.setattr("copyrisk.tasks.image.copy.TILE", 32)
     (whole,) = copyrisk.apply(run, image, tmp_path / "whole")
-    monkeypatch.setattr("copyrisk.api.apply.STREAM_PIXELS", 0)
+    monkeypatch.setattr("copyrisk.tasks.image.copy.STREAM_PIXELS", 0)
     (streamed,) = copyrisk.apply(run, image, tmp_path / "streamed")
     assert np.array_equal(read(whole), read(streamed))
 
