@@ -158,3 +158,16 @@ def test_the_example_defence_is_unbiased():
     dither = runpy.run_path(DEFENCE.rpartition(":")[0])["dither"]
     served = copyrisk.defend(lambda x: x, dither, key="any")(torch.full((1, 3, 64, 64), 0.41))
     assert len(served.unique()) == 2 and float(served.mean()) == pytest.approx(0.41, abs=0.001)
+
+
+@pytest.mark.slow
+def test_a_recipe_whose_queries_follow_the_answers_still_meets_a_defence(tmp_path):
+    def follower(oracle, pool, budget):
+        start = int(oracle(pool[:1]).mean() < 0.1)  # The defence below makes it choose differently.
+        order = [index for index in range(len(pool)) if index][:: 1 - 2 * start]
+        for index in order[: budget.queries - 1]:
+            oracle(pool[index][None])
+        return nn.Conv2d(3, 3, 1)
+
+    (defence,) = audit(tmp_path, recipe=follower, defence=lambda image, answer: answer / 10).defences
+    assert defence.attempts[0].attacker == "ignores the defence"

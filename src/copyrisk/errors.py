@@ -20,6 +20,10 @@ class WrongKind(InputError):
     """An option that cannot go with this kind of model, though it may suit another."""
 
 
+class NotStored(InputError):
+    """A recipe asked about an image that has no stored answer, where none can be bought."""
+
+
 class TargetError(CopyriskError):
     """The model under audit failed, or gave an answer that cannot be used."""
 

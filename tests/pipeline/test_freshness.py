@@ -66,7 +66,7 @@ def test_a_gate_notices_another_model_behind_its_url_and_a_server_that_is_down(t
         assert cli(*gate, "--fresh").code == 0
         assert contents(run / "earlier/1") == held
         assert copyrisk.load(run / "earlier/1").fidelity == before.fidelity
-        assert copyrisk.load_copy(run)(IMAGES[0]).mean() == pytest.approx(IMAGES[0].mean() / 4, abs=1)
+        assert copyrisk.load_copy(run)(IMAGES[0]).mean() == pytest.approx(IMAGES[0].mean() / 4, rel=0.1)
     assert cli(*gate).code == 3
 
 

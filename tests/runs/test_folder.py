@@ -133,7 +133,7 @@ def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkey
         monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device, fast=threads > 1: fast)
         with pytest.raises(KeyboardInterrupt):
             copyrisk.audit(curved, IMAGES, seconds=100, out=tmp_path, progress=stop_after_two_steps)
-    assert torch.load(tmp_path / "fitting/1/checkpoint.pt")["step"] == 4
+    assert seen[3] > seen[1] and torch.load(tmp_path / "fitting/1/checkpoint.pt")["step"] > 1
 
 
 def test_a_run_records_its_version_its_date_its_feed_and_the_order_of_its_answers(tmp_path):

@@ -12,6 +12,7 @@ import copyrisk
 from copyrisk.images.read import read_pages
 from copyrisk.runs.schema import FORMAT
 from copyrisk.runs.store import Store
+from copyrisk.tasks.classifier.answers import winner
 
 EXAMPLES = ROOT / "tests/stored_runs"
 FORMATS = range(1, FORMAT + 1)
@@ -48,7 +49,9 @@ def test_an_image_run_opens_whole(tmp_path, number):
 def test_a_classifier_run_opens_whole(tmp_path, number):
     result = opened(tmp_path, f"format-{number}-classifier")
     (labels,) = copyrisk.apply(result, tmp_path / "answers/test", tmp_path / "labels.csv")
-    target = [json.loads(row[2])[0] for row in read_csv(tmp_path / "answers/test/answers.csv")[1:]]
+    with Store(result.run / "ledger.sqlite") as store:
+        target = [winner(reply.answer) for reply in store.replies("test")]
+    assert len(read_csv(tmp_path / "answers/test/answers.csv")) == len(target) + 1
     assert np.mean(np.array(read_csv(labels))[1:, 1] == target) == result.fidelity.value
 
 

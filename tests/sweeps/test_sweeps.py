@@ -25,6 +25,9 @@ from copyrisk.tasks.image.quality import psnr
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
+ASKED = 1 + 4 + 1  # for one audit: its query, its tests, and one of those again
+
+
 def results(table):
     return [copyrisk.load(row.runs[0]) for row in table.rows]
 
@@ -33,7 +36,7 @@ def test_a_grid_buys_each_answer_once_and_gives_what_lone_audits_give(project, c
     file = project.file("seed = [0, 1]\nsteps = [2, 3]\npublished = { 'seed=1' = { 'steps=3' = 30.5 } }")
     said = cli("sweep", file, "--out", project.out)
     assert said.code == 0 and "4 done" in said.out
-    assert project.asked == 2 * (1 + 4)
+    assert project.asked == 2 * ASKED
     rows = read_table(project.out)
     assert [(row["steps"], row["seed"]) for row in rows] == [("2", "0"), ("2", "1"), ("3", "0"), ("3", "1")]
     assert [row["published_fidelity"] for row in rows] == ["", "", "", "30.50"]
@@ -59,7 +62,7 @@ def test_finished_cells_are_kept_until_their_files_change(project):
     grown = project.file("[[row]]\nsteps = 3\n[[row]]\nlabel = 'as before'\nseed = 0")
     project.folder = project.folder.rename(project.folder.with_name("moved"))
     new, old = results(copyrisk.sweep(project.folder / grown.name, project.out))
-    assert old.run == first.run != new.run and old.report.stat().st_mtime_ns == made and project.asked == 5
+    assert old.run == first.run != new.run and old.report.stat().st_mtime_ns == made and project.asked == ASKED + 1
     save(project.folder / "photos", pictures(1, first=99, size=(32, 32)))
     assert [row.status for row in copyrisk.sweep(project.file(), project.out, dry_run=True).rows] == ["not run"]
 
@@ -84,7 +87,7 @@ def test_an_interrupted_sweep_leaves_its_table_and_resumes(project):
     with pytest.raises(KeyboardInterrupt):
         copyrisk.sweep(file, project.out, progress=interrupt)
     assert [row["status"] for row in read_table(project.out)] == ["done", "not run"]
-    assert copyrisk.sweep(file, project.out).exit_code == 0 and project.asked == 5
+    assert copyrisk.sweep(file, project.out).exit_code == 0 and project.asked == ASKED + 1
 
 
 def test_a_mean_over_seeds_has_their_interval(project):
@@ -144,7 +147,7 @@ def test_someone_elses_folder_is_left_alone(project):
 def test_missing_ray_prints_its_install_command(project, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     said = cli("sweep", project.file(), "--out", project.out, "--ray", "127.0.0.1:1")
-    assert said.code == 2 and "pip install 'copyrisk[ray]'" in said.err
+    assert said.code == 2 and "pip install '.[ray]'" in said.err
 
 
 def test_no_secret_reaches_the_folder(project, cli):
@@ -180,7 +183,7 @@ def test_users_text_stays_text(project):
 def test_from_scratch_learns_the_clean_images_of_the_same_queries(project):
     text = "degrade = 'noise:20'\nfrom_scratch = [false, true]\nmemory = true"
     copied, scratch = copyrisk.sweep(project.file(text), project.out).rows
-    assert project.asked == 5
+    assert project.asked == ASKED
     stores = [Store(row.runs[0] / "ledger.sqlite") for row in (copied, scratch)]
     for part in (TEST, draw_part(1)):
         for bought, taught in zip(*(store.exchanges(part) for store in stores), strict=True):
@@ -238,7 +241,7 @@ def test_each_defence_gets_a_row_and_buys_nothing(project):
     published = { fidelity = 30, "jpeg:75" = { naive = 20, adaptive = 25 }, "bits:4".naive = 10 }
     """
     table = copyrisk.sweep(project.file(text), project.out)
-    assert project.asked == 5
+    assert project.asked == ASKED
     rows = read_table(project.out)
     assert [row["defence"] for row in rows] == ["none", "jpeg:75", "watermark:logo=logos/0.png", "none", "bits:4"]
     published = [[row[f"published_{name}"] for name in ("fidelity", "naive", "adaptive")] for row in rows]

@@ -10,7 +10,7 @@ from copyrisk.devices import isolated, on_device
 from copyrisk.errors import InputError
 from copyrisk.images.degrade import Degradation
 from copyrisk.images.sources import Source
-from copyrisk.pipeline.attempts import Attempts, try_defences
+from copyrisk.pipeline.attempts import Attempts
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.command import command_line
 from copyrisk.pipeline.comparison import compared
@@ -90,7 +90,6 @@ def _attack(
     if not store.get(facts.CHECKED):
         source.check_answers(store, task)
         store.set(facts.CHECKED, True)
-    try_defences(task, store)
 
     # For each draw, the recipe is handed an oracle, a pool and a budget, and returns a copy.
     fitter, oracles, draws = Fitter(run, store, task, progress), [], []

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from copyrisk.attacks.answers import AnswerFormat
 from copyrisk.attacks.pool import Pool
-from copyrisk.errors import InputError, RefusedQuery, TargetError
+from copyrisk.errors import InputError, NotStored, RefusedQuery, TargetError
 from copyrisk.images.pixels import Ranges, digest
 from copyrisk.runs import facts
 from copyrisk.runs.ledger import Ledger
@@ -74,7 +74,7 @@ class Oracle:
         """Buy answers to these queries, after all earlier ones."""
         if self._ledger is None:
             if next(iter(queries), None):
-                raise InputError(
+                raise NotStored(
                     "the recipe asked about an image that has no stored answer, and with --reuse, --pair or "
                     "--defence, or with a single image, nothing more is bought"
                 )

@@ -5,7 +5,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -20,6 +20,7 @@ from copyrisk.attacks.oracle import Oracle
 from copyrisk.attacks.recipe import Fitted
 from copyrisk.defences.base import Attacker, DefenceFunction
 from copyrisk.defences.stored import defended
+from copyrisk.errors import NotStored
 from copyrisk.images.pixels import Ranges
 from copyrisk.pipeline.fitting import Fitter
 from copyrisk.pipeline.judging import Judged, mean_scores
@@ -50,7 +51,7 @@ class Trial(BaseModel):
 
 
 def try_defences(task: Task, store: Store) -> None:
-    """Serve one stored answer through each, so that one which cannot work is found before the attack buys any."""
+    """Serve one stored answer through each, so that one which cannot work is found early."""
     if task.defences and (place := store.first_answered()):
         ranges, rng = store.get(facts.RANGES) or Ranges(), seeded(task.settings, "trial")
         for defence in task.defences.values():
@@ -123,9 +124,13 @@ class Attempts:
             work = self.folder / key.hexdigest()[:16]
             record, adapter = work.with_suffix(".json"), TypeAdapter(list[Trial])
             if not record.exists():
-                oracle = Oracle(store, clean.part, self.answers, clean.pool)
                 stage = FittingStage(f"Fitting against {name}: an attacker who {attacker.description}")
-                trials = list(self._fit(oracle, attacker, draw, rows, work, stage))
+                fit = partial(self._fit, attacker=attacker, draw=draw, rows=rows, work=work, stage=stage)
+                try:
+                    trials = list(fit(Oracle(store, clean.part, self.answers, clean.pool)))
+                except NotStored:  # It chose other queries this time, so it is offered only those that have answers.
+                    shutil.rmtree(work)
+                    trials = list(fit(Oracle(store, clean.part, self.answers)))
                 self.run.write(record.relative_to(self.run.path), adapter.dump_json(trials).decode())
                 shutil.rmtree(work)
         return adapter.validate_json(record.read_bytes())

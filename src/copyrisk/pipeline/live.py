@@ -11,6 +11,7 @@ from copyrisk.attacks.oracle import SENDING, Oracle
 from copyrisk.errors import CopyriskError, InputError, TargetError
 from copyrisk.images.sources import Source, list_images
 from copyrisk.pipeline import freshness
+from copyrisk.pipeline.attempts import try_defences
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.checking import ask_again_for_echoes
 from copyrisk.pipeline.feeding import Feeding
@@ -112,6 +113,8 @@ class Live(AnswerSource):
             with self._discarding_free_answers(store):
                 task = self._find_kind(store, candidates, progress)
         freshness.ask_twice(self.ledger, *self._first_answer(), counted=self.target.profile.remote)
+        with self._discarding_free_answers(store):
+            try_defences(task, store)  # One that cannot work is found before the test answers are paid for.
         self.ledger.buy(TEST, "Asking for test answers")
         if self.dataset.tests and not store.answered(TEST):
             raise TargetError(f"every test image was refused: {store.refusals(TEST)[-1][1]}")

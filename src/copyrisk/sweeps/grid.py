@@ -9,7 +9,7 @@ from copyrisk.errors import InputError
 from copyrisk.settings import Settings
 from copyrisk.sweeps.figures import NUMBERS, PUBLISHABLE
 from copyrisk.sweeps.file import Layer, Published, Sweep, within
-from copyrisk.sweeps.inputs import File, shown
+from copyrisk.sweeps.inputs import File, changed, shown
 from copyrisk.sweeps.keys import KINDS, OPTIONS, check_names
 from copyrisk.targets.feed import split_options
 
@@ -85,4 +85,4 @@ def _check(values: dict[str, Any]) -> None:
     if "truth" in values and not ("test" in values and "target" in values):
         raise InputError("the key 'truth' needs 'target' and 'test', whose images it matches")
     _, options = split_options({name: value for name, value in values.items() if name in OPTIONS and value != "all"})
-    Settings.of({name: [shown(each) for each in v] if isinstance(v, list) else v for name, v in options.items()})
+    Settings.of(changed(options, lambda each: shown(each) if isinstance(each, File) else each))

@@ -54,12 +54,16 @@ def _lane(job: Job) -> str | None:
 
 def _donor(job: Job, busy: Iterable[Path]) -> Path | None:
     """A run with all the answers that the job needs, unless it has begun to gather its own."""
-    begun = _fact(job.folder, facts.SOURCE), _fact(job.folder, facts.KIND)
-    if job.answers is None or any(begun):
+    if job.answers is None:
         return None
-    others = sorted(set(job.folder.parent.glob(f"{job.answers}-*")) - set(busy))
+    others = sorted(set(job.folder.parent.glob(f"{job.answers}-*")) - {job.folder, *busy})
     # A recipe that chooses its queries as it learns needs its own for each fit.
-    return next((one for one in others if _fact(one, facts.GATHERED) and not _fact(one, facts.ADAPTIVE)), None)
+    donors = (one for one in others if _fact(one, facts.GATHERED) and not _fact(one, facts.ADAPTIVE))
+    if not any((_fact(job.folder, facts.SOURCE), _fact(job.folder, facts.KIND))):
+        return next(donors, None)
+    # A job that was interrupted goes on with the run that it took its answers from, if it took them from one.
+    reused = Run(job.folder).manifest().identity.reuse
+    return next((one for one in donors if reused and not reused.differences(Run(one).manifest().identity)), None)
 
 
 def _fact(folder: Path, fact: facts.Fact[T]) -> T | None:

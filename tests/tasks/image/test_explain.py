@@ -50,18 +50,18 @@ def test_a_known_field_is_found_in_target_and_copy(boxed):
     assert (found.query_sizes[0].overlapping, found.query_sizes[0].separate) == (124**2, 25**2)
     with np.load(found.folder / "fields.npz") as maps:
         assert maps["target"].sum() == pytest.approx(1, abs=0.05)
-    assert (found.probe_queries, found.copy_queries, found.sent, len(model.images)) == (21, 3, 24, 24)
+    assert (found.probe_queries, found.copy_queries, found.sent, len(model.images)) == (21, 3, 24, 24 + 1)
     assert len(found.candidates) == 4 and all(4 < each.entropy < 6 for each in found.candidates)
 
 
-def test_the_same_call_sends_nothing_and_another_is_refused(boxed):
+def test_the_same_call_only_checks_the_model_and_another_is_refused(boxed):
     found, model, options = boxed
     assert copyrisk.explain(model, steps=1, **options) == found.model_copy(update={"sent": 0})
     with pytest.raises(copyrisk.InputError, match="explanation with different probes"):
         copyrisk.explain(model, steps=1, **options | {"probes": 5})
     with pytest.raises(copyrisk.InputError, match="holds an audit"):
         copyrisk.explain(model, steps=1, **options | {"out": found.folder / "audit"})
-    assert len(model.images) == found.sent
+    assert len(model.images) == found.sent + 2
 
 
 def test_an_audits_copy_and_degradation_are_taken_over(boxed, tmp_path):
@@ -134,7 +134,8 @@ def test_a_service_is_resumed_and_its_secrets_are_kept(cli, tmp_path, monkeypatc
         assert cli("explain", *words).code == 3
         said = cli("explain", *words)
     assert "within 1×1 pixels" in said.out and "sent by this command: 8\n" in said.out
-    assert Counter(service.served().values()) == {1: 8, 2: 2}  # the probes and the audit each ask one image again
+    # The probes and the audit each ask one image again, and resuming asks one of those once more.
+    assert Counter(service.served().values()) == {1: 8, 2: 1, 3: 1}
     assert all(call.headers["x-api-key"] == "hush-header" for call in service.log)
     assert "--rate 500" in (tmp_path / "out/report.html").read_text()
     assert not any(b"hush-" in file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file())

@@ -80,7 +80,7 @@ def test_same_keeps_none_of_the_targets_buffers():
     target.train()(torch.rand(2, 3, 8, 8))
     student = reinitialised(target)
     for name in ("0.kernel", "1.running_mean", "1.running_var"):
-        assert not (student.get_buffer(name) == target.get_buffer(name)).any()
+        assert not (student.state_dict()[name] == target.state_dict()[name]).any()
     assert not (student[0].table == target[0].table).any()
     assert student[1].num_batches_tracked == 0
 
@@ -175,7 +175,7 @@ def test_added_blocks_start_from_the_pretrained_function_and_are_stored(tmp_path
         return copyrisk.audit(curved, pictures(8), steps=6, out=tmp_path / name)
 
     plain = audit("plain")
-    monkeypatch.setattr(fast, "plan", lambda *_: fast.Plan(40, 4, (32, 56, 64), (2, 3, 3), False, 1e6))
+    monkeypatch.setattr(fast, "plan", lambda *_: fast.Plan(40, 4, (32, 56, 64), (2, 3, 3), 1e6))
     grown = audit("grown")
     assert copyrisk.load_copy(grown).model.reach > copyrisk.load_copy(plain).model.reach
     assert grown.fidelity.value == pytest.approx(plain.fidelity.value, abs=0.5)

@@ -18,7 +18,7 @@ from copyrisk.devices import current_device
 from copyrisk.errors import InputError
 from copyrisk.images.pixels import Pixels, with_channels
 from copyrisk.images.read import file_format
-from copyrisk.images.sources import Entry
+from copyrisk.images.sources import Entry, list_images
 from copyrisk.images.write import write_bands, write_image
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
 from copyrisk.networks.storage import reading_copy, save_weights
@@ -62,7 +62,8 @@ class ImageCopy(Copy):
         self.model.eval().to(self.device)
 
     def __call__(self, image: Pixels, name: str = "the image") -> Pixels:
-        return np.concatenate(list(self.bands(np.atleast_3d(image), name)))
+        pixels = np.atleast_3d(image) if isinstance(image, np.ndarray) else list_images([image])[0].load()
+        return np.concatenate(list(self.bands(pixels, name)))
 
     def limit_views(self, most: int) -> None:
         if isinstance(self.model, Corrected):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -32,6 +33,7 @@ class FastRecipe(ClassifierRecipe):
     adaptive = True
 
     def prepare(self, pool: Pool) -> None:
+        import_module("timm")
         planning.pretrained(LADDER[-1])
 
     def fit(self, job: Job, budget: Budget) -> FittedClassifier:

@@ -1,14 +1,13 @@
-"""Frozen networks that turn an image into one vector of features."""
+"""Frozen networks that turn an image into one vector of features.
+
+timm is slow to import, and every audit loads this file to check its options, so timm is imported only where it is used.
+"""
 
 from functools import cache
 from typing import Any
 
-import timm
 import torch
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from safetensors.torch import load_file
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -25,6 +24,8 @@ class Backbone(nn.Module):
     deviation: Tensor
 
     def __init__(self, shape: tuple[int, int, int], side: int) -> None:
+        from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
         super().__init__()
         self.side, self.resize = side, Resize(shape, side)
         for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
@@ -81,6 +82,8 @@ class Dino(Backbone):
         return (Dino.BLOCKS[-1] + 1) * tokens * (24 * 384**2 + 4 * 384 * tokens)
 
     def published(self) -> dict[str, Tensor]:
+        from timm.layers import resample_abs_pos_embed
+
         weights = super().published()
         weights["pos_embed"] = resample_abs_pos_embed(weights["pos_embed"], [self.side // 14] * 2)
         return {name: weights[name] for name in self.net.state_dict()}
@@ -126,6 +129,8 @@ BACKBONES: dict[str, type[Backbone]] = {"resnet": ResNet, "dino": Dino, "patches
 @cache
 def downloaded(repository: str) -> dict[str, Tensor]:
     """Published weights, or none if they are neither on this machine nor within reach."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+
     file = "model.safetensors"
     if not isinstance(path := try_to_load_from_cache(repository, file), str):
         try:
@@ -139,6 +144,8 @@ def downloaded(repository: str) -> dict[str, Tensor]:
 
 def _empty(name: str, **options: int) -> nn.Module:
     """Random weights would take a good part of a short budget to draw, only to be overwritten."""
+    import timm
+
     with torch.device("meta"):
         net: nn.Module = timm.create_model(name, **options)  # type: ignore[arg-type]
     return net.to_empty(device="cpu")

@@ -7,7 +7,7 @@ from itertools import chain, cycle, islice
 import numpy as np
 from numpy.random import Generator
 
-from copyrisk.images.pixels import Pixels, Ranges, centre_crop
+from copyrisk.images.pixels import Pixels, Ranges, centre_crop, digest
 from copyrisk.runs.store import Query
 from copyrisk.settings import Size
 from copyrisk.tasks.dataset import seeded
@@ -47,7 +47,9 @@ def _most_informative(
     alike = [deepest.from_unit(ranges.to_unit(image)) for _, image in found]
     sheets = [(f"a mosaic from {len(found)} of the images", one) for one in mosaics(alike, size, count, multiple, rng)]
     crops = [(name, centre_crop(image, *size)) for name, image in found]
-    return sheets + sorted(crops, key=lambda crop: -detail(ranges.to_unit(crop[1])) * crop[1].size)
+    crops.sort(key=lambda crop: -detail(ranges.to_unit(crop[1])) * crop[1].size)
+    tiled = {digest(image) for _, image in sheets}  # A mosaic of one tile is one of the images.
+    return sheets + [crop for crop in crops if digest(crop[1]) not in tiled]
 
 
 def detail(unit: Pixels) -> float:
