@@ -31,6 +31,10 @@ def read_list(path: Path) -> list[Path]:
 def locate(name: str, folders: Sequence[Path]) -> Path:
     """`name` in the first of `folders` that has it. Systems differ in their slashes and in how they store accents."""
     name = os.path.expanduser(name)  # noqa: PTH111 (Path raises on ~typo)
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        raise InputError(f"this system's locale cannot spell the path {name!a}: set PYTHONUTF8=1") from None
     spellings = [name, *(unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))]
     places = [folder / spelling for folder in folders for spelling in spellings]
     return next(filter(os.path.exists, places), places[0])
