@@ -24,6 +24,7 @@ from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tensors import to_array, to_tensor
 
 HELD_OUT_SHARE = 4  # Of a lone pair, one part in this many is kept for the test.
+DARKEST = 16  # Float answers that span less than one part in this many of their queries' range are in other units.
 
 
 class ImageFormat(AnswerFormat):
@@ -88,7 +89,7 @@ class StoredImages(ImageFormat):
             # As with inputs, a test answer may tell the bit depth, but not a float range.
             attack = answers([part for part in parts if part != TEST])
             measured = Ranges.measure(chain(attack, (one for one in answers([TEST]) if one.dtype.kind == "u")))
-            outputs = _no_shallower(measured, inputs)
+            outputs = _no_narrower(measured, inputs)
         types = {asked: got for asked, got in types.items() if got in outputs.known}
         resized, place = Flag.RESIZED in flags, store.first_answered()
         assert place
@@ -134,9 +135,14 @@ def picture_in(exchange: Exchange) -> Pixels:
     return exchange.reply.answer
 
 
-def _no_shallower(outputs: Ranges, inputs: Ranges) -> Ranges:
-    """Dark answers to 12-bit images are 12-bit too. On a scale of their own, they would pass for the inputs."""
-    deep = [ranges.known["uint16"] for ranges in (outputs, inputs) if "uint16" in ranges.known]
-    if "uint16" not in outputs.known:
-        return outputs
-    return Ranges(outputs.known | {"uint16": max(deep, key=lambda levels: levels.high)})
+def _no_narrower(outputs: Ranges, inputs: Ranges) -> Ranges:
+    """Dark answers are on their queries' scale. On one of their own, they would pass for the inputs."""
+
+    def shared(own: Range, asked: Range) -> bool:
+        if own.dtype != "float32":
+            return own.high <= asked.high
+        inside = asked.low <= own.low and own.high <= asked.high
+        return inside and DARKEST * (own.high - own.low) >= asked.high - asked.low
+
+    pairs = ((own, inputs.known.get(dtype, own)) for dtype, own in outputs.known.items())
+    return Ranges({own.dtype: asked if shared(own, asked) else own for own, asked in pairs})

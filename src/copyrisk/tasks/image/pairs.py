@@ -55,6 +55,7 @@ class PairReader:
         (before, after), (y, alpha) = (str(entry.path or entry.name) for entry in pair), load_with_alpha(pair[1].load)
         x = with_channels(pair[0].load(), self._channels[0], before)
         y = with_alpha(y, self._channels[1] + 1, after) if alpha else with_channels(y, self._channels[1], after)
+        x, y = map(Ranges().without_hot_pixels, (x, y))
         origin, name, notes = digest(x), pair[0].name, []
         if self.settings.align and pair in self._lone:
             x, y, corrected = align(x, y, name)
