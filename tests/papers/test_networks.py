@@ -179,7 +179,7 @@ def test_a_network_that_cannot_be_exported_says_so_and_still_applies(tmp_path, c
 def test_missing_extra_is_named_before_any_query(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "spandrel_extra_arches", None)
     target = Counted(curved)
-    with pytest.raises(copyrisk.InputError, match=r"licence bars commercial use.*pip install 'copyrisk\[restormer\]'"):
+    with pytest.raises(copyrisk.InputError, match=r"licence bars commercial use.*pip install '\.\[restormer\]'"):
         copyrisk.audit(target, pictures(3), student="restormer", out=tmp_path)
     assert not target.images
 

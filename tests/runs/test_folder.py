@@ -121,7 +121,7 @@ def test_a_damaged_answer_is_named_and_an_unfinished_run_buys_it_again(tmp_path,
 def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkeypatch):
     """With these, a new plan would choose a deeper network, which the checkpoint does not fit."""
     monkeypatch.setattr("copyrisk.attacks.budget.CHECKPOINT_SECONDS", 0)
-    seen = []
+    seen, steps = [], []
 
     def stop_after_two_steps(stage, done):
         seen.extend([done] * (stage == "Fitting"))
@@ -133,7 +133,8 @@ def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkey
         monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device, fast=threads > 1: fast)
         with pytest.raises(KeyboardInterrupt):
             copyrisk.audit(curved, IMAGES, seconds=100, out=tmp_path, progress=stop_after_two_steps)
-    assert seen[3] > seen[1] and torch.load(tmp_path / "fitting/1/checkpoint.pt")["step"] > 1
+        steps.append(torch.load(tmp_path / "fitting/1/checkpoint.pt")["step"])
+    assert steps[1] > steps[0]
 
 
 def test_a_run_records_its_version_its_date_its_feed_and_the_order_of_its_answers(tmp_path):

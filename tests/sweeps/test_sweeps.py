@@ -216,6 +216,7 @@ def test_a_classifier_is_made_once_and_scored_in_per_cent(project):
     images = { script = "unpack.py", file = "data.npz" }
     recipe = "paper"
     queries = 40
+    trust_answers = true  # After one epoch, the target may give every image the same label.
     steps = 1
     student = ["baseline:test_resnet.untrained", "mc-dropout:test_resnet.untrained"]
     [target]

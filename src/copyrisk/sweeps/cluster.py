@@ -16,6 +16,7 @@ import torch
 
 from copyrisk.atomic import replacing
 from copyrisk.errors import InputError, brief, explained
+from copyrisk.extras import needing_extra
 from copyrisk.progress import silent
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import File, files_in
@@ -33,10 +34,8 @@ Bundle = dict[Path, bytes]
 def connected(address: str) -> Iterator["Cluster"]:
     """A connection that the caller has made is used, and left open."""
     address = _of_running_cluster(address)
-    try:
+    with needing_extra("ray", "--ray"):
         import ray
-    except ImportError:
-        raise InputError("--ray needs Ray: pip install '.[ray]' in a clone") from None
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")

@@ -133,8 +133,13 @@ def test_dry_run_names_both_kinds():
 @pytest.mark.parametrize(
     ("target", "options", "verdict", "warning"),
     [
-        (lambda x: torch.tensor([[1e30, -1e30]]).expand(len(x), 2), {}, "no-query-needed", "the same label"),
-        (lambda x: torch.full((len(x),), 7), {}, "no-query-needed", "the same label"),
+        (
+            lambda x: torch.tensor([[1e30, -1e30]]).expand(len(x), 2),
+            {"trust_answers": True},
+            "no-query-needed",
+            "the same label",
+        ),
+        (lambda x: torch.full((len(x),), 7), {"trust_answers": True}, "no-query-needed", "the same label"),
         (lambda x: 20 * (x[:, 0].mean((1, 2)) - 0.4), {}, "copied", None),
         (lambda x: strongest(x).argmax(1), {"queries": 150}, "copied", None),
         (strongest, {"queries": 1, "answers": "labels"}, "unscored", "won none"),

@@ -12,7 +12,8 @@ from typing import Any
 
 import httpx
 
-from copyrisk.errors import InputError, TargetError
+from copyrisk.errors import TargetError
+from copyrisk.extras import needing_extra
 from copyrisk.images.pixels import Pixels, Ranges
 from copyrisk.targets.base import Profile, Reply
 from copyrisk.targets.http.answers import AnswerReader
@@ -58,10 +59,8 @@ class Manners(httpx.Auth):
 class Gradio:
     def __init__(self, endpoint: Endpoint, client: Client, poller: Poller) -> None:
         """A call lives and dies with its connection, so there is no job for `poller` to keep."""
-        try:
+        with needing_extra("gradio", "--protocol gradio"):
             import gradio_client
-        except ImportError:
-            raise InputError("--protocol gradio needs its client: pip install '.[gradio]' in a clone") from None
         self._library, self._endpoint, self._client = gradio_client, endpoint, client
         self._lock = threading.Lock()
         self._app: Any = None

@@ -57,7 +57,7 @@ def _unlike_class_scores(answers: Sequence[Prediction]) -> Iterator[Doubt]:
 
 def _is_embedding(table: Pixels) -> bool:
     """Probabilities on any scale have a fixed sum, and so have the exponentials of their logarithms."""
-    sums, lengths = table.sum(1), np.linalg.norm(table, axis=1)
+    sums, lengths = table.sum(1), np.linalg.norm(table.astype(float), axis=1)
     if (table.min() >= 0 and np.allclose(sums, sums[0], rtol=0.1)) or np.allclose(logsumexp(table, 1), 0, atol=0.01):
         return False
     if table.shape[1] > 1 and np.allclose(lengths, 1, atol=0.002):

@@ -15,7 +15,7 @@ def check_installed(student: str = "restormer") -> None:
     if find_spec("spandrel_extra_arches") is None:
         raise InputError(
             f"the student {student!r} comes from a package whose licence bars commercial use, so it is an extra: "
-            "pip install 'copyrisk[restormer]'"
+            "run pip install '.[restormer]' in a clone of copyrisk"
         )
 
 
