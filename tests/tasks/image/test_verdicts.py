@@ -126,3 +126,13 @@ def test_the_queries_get_no_credit_for_a_pretrained_network_or_its_views(tmp_pat
     result = copyrisk.audit(target, pictures(8), degrade="noise:25", steps=2, out=tmp_path)
     assert result.baseline.name == f"a generic pretrained {start.name}"
     assert result.baseline.value > 70 and result.verdict == "no-query-needed"
+
+
+def test_unchanged_images_do_not_carry_a_model_past_the_threshold(tmp_path):
+    def inverts_dark_pictures(x):
+        return torch.where(x.mean((1, 2, 3), keepdim=True) < 0.35, 1 - x, x)
+
+    dark = [image // 2 for image in pictures(5, first=200)]
+    with pytest.raises(copyrisk.TargetError, match="3 of 8 test images came back unchanged"):
+        audit(inverts_dark_pictures, tmp_path, test=[*TESTS[:3], *dark], steps=1)
+    assert audit(inverts_dark_pictures, tmp_path, test=dark, steps=1).verdict != "no-query-needed"

@@ -14,7 +14,9 @@ from copyrisk.runs.parts import TEST, draw_part
 from copyrisk.runs.store import Exchange, Store
 from copyrisk.targets.base import Flag
 from copyrisk.tasks.doubts import Concern, Doubt
-from copyrisk.tasks.image.answers import picture_in
+from copyrisk.tasks.image.answers import StoredImages, picture_in
+from copyrisk.tasks.image.cases import cases, enlarged_query
+from copyrisk.tasks.image.quality import psnr
 
 EXAMINED, SIDE = 12, 512  # answers, and pixels a side to which each is thinned
 FLAT = 2.5 / 255  # from the darkest value of a channel to its brightest
@@ -69,6 +71,21 @@ def doubts(store: Store) -> Iterator[Doubt]:
         yield Doubt(Concern.FAULT, "every query got the same picture", "it may be a placeholder, or a cached answer")
     elif not any(Flag.ALPHA in one.reply.flags for one in exchanges):
         yield from _unlike_pictures(varied)
+
+
+def inflated_by_unchanged(answers: StoredImages, threshold: float) -> Iterator[Doubt]:
+    """An image that comes back unchanged gives the input itself a perfect score, which can carry the whole mean."""
+    echoed = [exchange.is_echo for exchange in answers.store.exchanges(TEST)]
+    if not any(echoed) or all(echoed):
+        return
+    tests = ((enlarged_query(answers, case), case.answer) for case in cases(answers))
+    scores = np.array([psnr(query, answer) if query.shape == answer.shape else 0 for query, answer in tests])
+    if scores.mean() >= threshold > (changed := scores[np.logical_not(echoed)].mean()):
+        finding = (
+            f"{sum(echoed)} of {len(echoed)} test images came back unchanged, so the input itself would pass for a "
+            f"copy, although it reaches only {changed:.1f} dB on the others"
+        )
+        yield Doubt(Concern.FAULT, finding, "give --test images in which the model has something to change")
 
 
 def _unlike_pictures(examples: Sequence[Example]) -> Iterator[Doubt]:

@@ -27,7 +27,7 @@ from copyrisk.tasks.image.attackers import attackers
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.dataset import ImageDataset
 from copyrisk.tasks.image.defences import Bits, Jpeg, Noise, Resolution
-from copyrisk.tasks.image.doubts import doubts
+from copyrisk.tasks.image.doubts import doubts, inflated_by_unchanged
 from copyrisk.tasks.image.evaluation import ImageEvaluation
 from copyrisk.tasks.image.networks.own import Own, in_file
 from copyrisk.tasks.image.networks.same import Same, reinitialised
@@ -82,7 +82,8 @@ class ImageTask(Task):
         PairReader(pairs, tests, self.settings).store(store, seeks_detail)
 
     def doubts(self, store: Store) -> Iterator[Doubt]:
-        return doubts(store)
+        yield from doubts(store)
+        yield from inflated_by_unchanged(StoredImages(store), self.threshold)
 
     def answer_format(self, store: Store) -> StoredImages:
         return StoredImages(store)
