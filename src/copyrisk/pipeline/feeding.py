@@ -14,6 +14,8 @@ from copyrisk.targets.local import LocalTarget
 from copyrisk.targets.probing.probe import work_out_feed
 from copyrisk.tasks.dataset import Dataset, ImageFiles
 
+LARGEST_SIDE = 1024  # A larger image is thinned first, since floats take four times the memory.
+
 
 class Feeding:
     """`dataset` gives the split with the most test images, so that its other images are the attack's in any case."""
@@ -46,7 +48,9 @@ class Feeding:
         dataset = self._dataset()
         pool = ImageFiles(dataset, dataset.entries)
         for index in takewhile(lambda index: pool.has(index + 1), count()):
-            yield dataset.ranges.to_unit(pool.image(index)[1])
+            _, image = pool.image(index)
+            step = -(-max(image.shape[:2]) // LARGEST_SIDE)
+            yield dataset.ranges.to_unit(image[::step, ::step])
 
 
 def feed_as_in(run: Run, target: LocalTarget) -> None:

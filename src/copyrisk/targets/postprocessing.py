@@ -138,11 +138,11 @@ def _range_notes(
     share = outside(unit, min(float(asked.min()), 0), max(float(asked.max()), 1))
     low, high = _output_range(image.dtype, levels, feed)
     if share > MANY and not feed.output_range:
-        kind = "; a depth map or a mask's logits would look so, and has no measure" * (image.shape[2] not in (3, 4))
+        kind = ", like a depth map or the logits of a mask, which have no measure" * (image.shape[2] not in (3, 4))
         raise OutOfRange(
             f"answered with values from {image.min():.4g} to {image.max():.4g}, "
-            f"where black is {low:g} and white is {high:g}",
-            f"give a picture's own range with --output-range LO:HI, and check --input-range{kind}",
+            f"where black is {low:g} and white is {high:g}{kind}",
+            "if it is a picture, give its range with --output-range LO:HI, and check --input-range",
         )
     if share > FEW and levels.dtype != "float32":
         return (CLIPPED,)

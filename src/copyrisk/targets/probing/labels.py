@@ -26,7 +26,7 @@ CLEAR_LEAD = 2.0  # standard errors
 NO_SIGNAL = 0.1  # in nats. Below it, no feed gives anything like a classifier's answers.
 SAME_LABELS = 0.9
 SATURATED = 1e-9  # the usual probability of the second class, below which the input is far too large
-CONTRAST_BONUS = 0.15  # of the score, which more contrast can add to a shallow network's by confidence alone
+CONTRAST_BONUS = 0.25  # of the score, which more contrast can add to a shallow network's by confidence alone
 IMAGENET_CLASSES = (1000, 1001)
 SHOWN = 8
 
@@ -112,7 +112,7 @@ def _in_the_race(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _leaders(trials: Sequence[Trial], priors: Mapping[Feed, float]) -> tuple[list[Trial], Feed | None]:
-    """The feeds that no other beats, best first, or one of them and a runner-up if their labels agree."""
+    """One winner, with a runner-up that gave much the same labels, or else all that are worth the owner's look."""
     ranked = sorted(trials, key=lambda trial: -trial.score)
     best, plain = ranked[0], next((trial for trial in trials if trial.feed == PLAIN), None)
     if plain and best.probabilities.shape[2] not in IMAGENET_CLASSES:
@@ -123,16 +123,18 @@ def _leaders(trials: Sequence[Trial], priors: Mapping[Feed, float]) -> tuple[lis
     leaders = [trial for trial in ranked if not any(_beats(other, trial, priors) for other in ranked)] or ranked
     leaders.sort(key=lambda trial: -priors[trial.feed])
     first, *others = leaders
-    if others and all(first.agreement(other) >= SAME_LABELS for other in others):
-        return [first], others[0].feed
-    return leaders, None
+    if all(first.agreement(other) >= SAME_LABELS for other in others):
+        return [first], others[0].feed if others else None
+    near = [trial for trial in ranked if trial.score * (1 + CONTRAST_BONUS) > best.score]
+    return list({trial.feed: trial for trial in leaders + near}.values()), None
 
 
 def _beats(one: Trial, other: Trial, priors: Mapping[Feed, float]) -> bool:
     advantage = priors[one.feed] - priors[other.feed]
     if advantage <= 0 and _flattered(one, other):
         return False
-    return _lead(one.scores, other.scores) + advantage >= CLEAR_LEAD
+    # A head start settles a close race, but does little for a feed that is behind.
+    return _lead(one.scores, other.scores) + max(advantage, advantage / 2) >= CLEAR_LEAD
 
 
 def _flattered(one: Trial, other: Trial) -> bool:

@@ -148,9 +148,8 @@ def _challenges(rival: Reading, plain: Reading, readings: Sequence[Reading], swi
     """Whether there is cause to doubt a model that gives an intact picture from 0 to 1."""
     if rival.feed.output_range == SIGNED_RANGE and _is_signed(plain.unit) and rival.tone_shift < plain.tone_shift:
         return True
-    if rival.feed.scaling == PLAIN or rival is not min(
-        _fed(rival.feed.scaling, readings), key=lambda each: each.misfit
-    ):
+    best_reading = min(_fed(rival.feed.scaling, readings), key=lambda each: each.misfit)
+    if rival.feed.scaling == PLAIN or rival is not best_reading:
         return False
     if rival.correlation > plain.correlation + 0.25:
         return True

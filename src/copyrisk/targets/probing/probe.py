@@ -26,8 +26,8 @@ from copyrisk.targets.probing.sheet import draw_sheet
 from copyrisk.targets.probing.trial import Outcome
 
 PICTURE_SIDE, LABEL_SIDE, LARGEST_SIDE = 128, 224, 512  # of a probe, for a model that takes any size
-LABEL_PIXELS = 20 * 224 * 224  # in all the images that a classifier is tried on
-FEWEST_IMAGES, MOST_IMAGES = 8, 128
+LABEL_PIXELS = 16 * 224 * 224  # in all the images that a classifier is tried on
+FEWEST_IMAGES, MOST_IMAGES = 8, 256
 
 
 def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) -> None:
