@@ -79,8 +79,16 @@ def test_model_that_follows_the_contract_keeps_its_answers_without_a_word(tmp_pa
     assert reply.notes == ()
 
 
-def test_overexposed_answers_are_clipped_with_a_warning(tmp_path):
-    (reply,) = probed(lambda x: 3 * x, pictures(4), tmp_path).ask([picture(9)], Ranges())
+@pytest.mark.parametrize("feed", [SIGNED, BYTES, IMAGENET])
+def test_output_range_is_worked_out_for_a_given_input(tmp_path, feed):
+    options = {"input_range": feed.input_range, "mean": feed.mean, "std": feed.std}
+    target = probed(lambda x: restorer(TO_UNIT[feed](x).clamp(0, 1)) - 0.01, pictures(4), tmp_path, **options)
+    assert target.feed == Feed(output_range=(0, 1)).over(feed)
+
+
+@pytest.mark.parametrize("options", [{}, {"input_range": "0:1"}])
+def test_overexposed_answers_are_clipped_with_a_warning(tmp_path, options):
+    (reply,) = probed(lambda x: 3 * x, pictures(4), tmp_path, **options).ask([picture(9)], Ranges())
     assert np.array_equal(reply.answer, answer(lambda x: 3 * x, picture(9)))
     assert "clipped" in reply.notes[0]
 

@@ -28,7 +28,7 @@ WIDER = {SIGNED: (IMAGENET, MNIST), IMAGENET: (CAFFE,)}
 SAME_ANSWER = 2 * LEVEL  # root mean square
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reading:
     """One output under one feed. `unit` is not clipped."""
 
@@ -127,7 +127,7 @@ def _readings(query: Pixels, image: NDArray[Any], feed: Feed, known: Feed) -> It
     normalised = whole.mean and len(whole.mean) in (1, image.shape[2])
     own: Any = "input" if normalised else whole.input_range or UNIT
     for span in dict.fromkeys([own, UNIT, SIGNED_RANGE, BYTE_RANGE]):
-        if span == own and extent(whole)[0] < 0 and image.min() >= 0 and query.min() < 0.25:
+        if span == own and extent(whole)[0] < 0 and image.min() > -2 * OVERSHOOT and query.min() < 0.25:
             continue  # It never gives the negative values that would stand for the query's shadows.
         if span != SIGNED_RANGE or span == own or _is_signed(image):
             unit = to_unit(image, LEVELS, replace(whole, output_range=span))
@@ -136,20 +136,21 @@ def _readings(query: Pixels, image: NDArray[Any], feed: Feed, known: Feed) -> It
 
 def _leaders(readings: Sequence[Reading], swings_negative: bool) -> list[Reading]:
     sound = sorted((each for each in readings if each.sound), key=lambda each: each.misfit)
-    plain = next((each for each in readings if each.feed.scaling == PLAIN and each.usual), None)
+    plain = next((each for each in readings if each.feed.scaling in (PLAIN, Feed()) and each.usual), None)
     if plain:  # A model that crushes shadows also gives negative values, but its other tones stay near the query's.
-        sound = [each for each in sound if each.feed.scaling != PLAIN or each.tone_shift <= plain.tone_shift]
+        alike = _fed(plain.feed.scaling, sound)
+        sound = [each for each in sound if each not in alike or each.tone_shift <= plain.tone_shift]
     if plain and (plain.intact or plain.overexposed):
         return [plain, *(each for each in sound if _challenges(each, plain, readings, swings_negative))]
     return [each for each in sound if each.misfit < sound[0].misfit + CLEAR_LEAD]
 
 
 def _challenges(rival: Reading, plain: Reading, readings: Sequence[Reading], swings_negative: bool) -> bool:
-    """Whether there is cause to doubt a model that gives an intact picture from 0 to 1."""
+    """Whether there is cause to doubt a model that gives an intact picture under the default feed, or the known one."""
     if rival.feed.output_range == SIGNED_RANGE and _is_signed(plain.unit) and rival.tone_shift < plain.tone_shift:
         return True
     best_reading = min(_fed(rival.feed.scaling, readings), key=lambda each: each.misfit)
-    if rival.feed.scaling == PLAIN or rival is not best_reading:
+    if rival.feed.scaling == plain.feed.scaling or rival is not best_reading:
         return False
     if rival.correlation > plain.correlation + 0.25:
         return True
