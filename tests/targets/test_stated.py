@@ -5,11 +5,13 @@ import json
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from material import picture
 from model_files import ask, inverter, onnx_file
 
 from copyrisk import InputError
+from copyrisk.networks.onnx_graph import export_onnx
 from copyrisk.targets.conventions import BYTES, IMAGENET, SIGNED
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.load import open_target
@@ -37,6 +39,12 @@ def test_onnx_quantiser(tmp_path, scale, zero, expected):
     assert feed_of(onnx_file(tmp_path / "m.onnx", nodes, {"scale": scale, "zero": np.uint8(zero)})) == expected.over(
         NCHW
     )
+
+
+@pytest.mark.slow
+def test_exported_graph_states_its_range(tmp_path):
+    export_onnx(torch.nn.Sigmoid(), torch.rand(2, 3, 8, 8), tmp_path / "m.onnx")
+    assert feed_of(tmp_path / "m.onnx").input_range == (0, 1)
 
 
 def test_output_that_a_later_stage_uses_is_not_the_answer(tmp_path):

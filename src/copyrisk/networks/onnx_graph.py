@@ -34,6 +34,7 @@ def export_onnx(model: nn.Module, example: Tensor, path: Path, *, free_size: boo
     items: list[Any] = [graph, *graph.all_nodes(), *graph.inputs, *graph.outputs, *graph.initializers.values()]
     for item in items:
         item.metadata_props.clear()
+    program.model.metadata_props["Image.NominalPixelRange"] = "Normalized_0_1"
     program.save(path, external_data=False)
 
 
