@@ -22,7 +22,8 @@ TEST = ("grace_hopper", "stereo_motorcycle", "retina", "clock", "moon")
 def demo(out: str | os.PathLike[str] = "runs/demo", *, progress: Progress = silent) -> Result:
     """Audit the night-photo enhancer that ships with copyrisk, from one query."""
     with as_file(files("copyrisk.sample") / "enhancer.onnx") as model:
-        attempt = partial(audit, model, night_shots(ATTACK), test=night_shots(TEST), out=out, progress=progress)
+        images, test = night_shots(ATTACK), night_shots(TEST)
+        attempt = partial(audit, model, images, test=test, input_range="0:1", out=out, progress=progress)
         try:
             result = attempt()
         except AnotherRun:
