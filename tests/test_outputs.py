@@ -14,6 +14,7 @@ IMAGE_RUN, CLASSIFIER_RUN = (ROOT / f"tests/stored_runs/format-1-{kind}" for kin
 TWO = pictures(2, size=(16, 16))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "name"),
     [

@@ -109,6 +109,7 @@ def test_a_repeating_pattern_is_no_evidence():
     assert align(tiles[:128, :128], tiles[3:131, :128], "x")[2] is None
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=25, deadline=None, database=None)
 @given(st.lists(st.integers(0, 6), min_size=8, max_size=8), st.booleans())
 def test_sloppy_crops_are_registered_exactly(cuts, other_stain):

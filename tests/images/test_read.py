@@ -310,6 +310,7 @@ WHOLE = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.sampled_from(range(len(WHOLE))), st.integers(0, 999))
 def test_a_cut_file_is_refused_quietly_or_read_in_full(tmp_path_factory, index, share):

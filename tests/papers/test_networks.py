@@ -68,6 +68,7 @@ def count(net):
 
 
 # docs/students.md says where each figure comes from.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "geometry", "published"),
     [
@@ -101,6 +102,7 @@ def test_deblurgan_v2_is_the_authors_network_less_the_layers_that_it_never_runs(
     assert count(net) + unused == 60_929_291
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "geometry"), [(paper.PaperRecipe, Geometry(3, 1, 2)), (fast.FastRecipe, Geometry(1, 2))]
 )
@@ -167,6 +169,7 @@ def test_a_long_image_is_answered_as_if_whole(name, slim):
     assert np.abs(ImageCopy(copy.model, copy.geometry, DEPTHS)(image) - whole).max() < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["swinir"], indirect=True)
 def test_a_network_that_cannot_be_exported_says_so_and_still_applies(tmp_path, cli, name, slim):
     copyrisk.audit(curved, pictures(3, size=(9, 11)), student=name, recipe="paper", steps=1, out=tmp_path / "run")
@@ -184,6 +187,7 @@ def test_missing_extra_is_named_before_any_query(tmp_path, monkeypatch):
     assert not target.images
 
 
+@pytest.mark.slow
 def test_listing_and_a_plain_audit_import_no_library_of_networks(tmp_path):
     code = (
         "import sys, numpy, copyrisk; print(*copyrisk.available('students'));"

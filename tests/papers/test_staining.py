@@ -14,6 +14,7 @@ INPUTS = pictures(3, size=(33, 40), channels=1)
 OUTPUTS = [(255 - image) // np.uint8([1, 2, 4]) for image in INPUTS]
 
 
+@pytest.mark.slow
 def test_both_losses_learn_and_differ():
     x, y = (to_tensor((images[0] / 255).astype("float32")) for images in (INPUTS, OUTPUTS))
 
@@ -26,6 +27,7 @@ def test_both_losses_learn_and_differ():
     assert plain != adversarial and max(plain, adversarial) < 0.6 * error(False, 1)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_target_that_can_be_audited(tmp_path, cli, monkeypatch):
     monkeypatch.setattr("copyrisk.papers.single_query.networks.pix2pix.LEVELS", 2)  # each level slows the export
     pair, out = (save(tmp_path / "in", INPUTS), save(tmp_path / "out", OUTPUTS)), tmp_path / "stain.onnx"

@@ -20,6 +20,7 @@ PUBLISHED = {"table-1": 69, "table-2": 49, "table-3": 6, "table-4": 32, "table-5
 PUBLISHED |= {"uncertainty-table-1": 6, "uncertainty-table-2": 66}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small", [False, True])
 @pytest.mark.parametrize("name", studies.files())
 def test_a_study_is_valid_and_says_what_to_supply(tmp_path, name, small):
@@ -37,6 +38,7 @@ def test_a_study_is_valid_and_says_what_to_supply(tmp_path, name, small):
         assert sum(len(row.published) for row in table.rows) == PUBLISHED[name]
 
 
+@pytest.mark.slow
 def test_one_small_file_adds_a_row_and_only_cells_with_files_run(project, cli, tmp_path):
     from spandrel.architectures.DnCNN import DnCNN
 

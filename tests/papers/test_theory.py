@@ -39,6 +39,7 @@ def test_area_alone_is_not_enough():
     assert filter_error(5, 1, (2, 100)) > 0.1
 
 
+@pytest.mark.slow
 def test_an_audit_recovers_a_filter_from_a_large_query_alone(tmp_path):
     rng = np.random.default_rng(0)
     weights = torch.from_numpy(rng.normal(1 / 81, 0.03, (1, 1, 9, 9))).float()

@@ -70,6 +70,7 @@ def test_the_papers_backbones_are_the_defaults():
     assert set(SURROGATES) < set(copyrisk.available("students"))
 
 
+@pytest.mark.slow
 def test_the_paper_recipe_learns_for_its_epochs(tmp_path, monkeypatch):
     monkeypatch.setattr("copyrisk.papers.uncertainty.surrogate.LEAST_SIDE", 16)
     result = audit(tmp_path / "run", recipe="paper", student=f"bayes:{TINY}", queries=30, steps=None)
@@ -85,6 +86,7 @@ def test_targets_have_the_papers_sizes(size, published):
     assert sum(p.numel() for p in plain_network(size, 3, 10).parameters()) == pytest.approx(published, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_trained_target_knows_its_classes_and_its_kind_needs_no_query(tmp_path):
     images, labels = tinted(64)
     np.savez(tmp_path / "train.npz", images=images, labels=labels)

@@ -31,8 +31,9 @@ def test_an_attack_that_is_only_echoed_stops(site, tmp_path):  # noqa: F811
 
 @pytest.mark.slow
 def test_a_model_that_leaves_most_images_alone_is_not_asked_again(site, tmp_path):  # noqa: F811
-    audit(site, tmp_path, {1, 2, 3, 4, 7})
-    assert len(site.service.log) == TESTS + REPEATS + 1
+    with pytest.raises(copyrisk.TargetError, match="something to change"):
+        audit(site, tmp_path, {1, 2, 3, 4, 7})
+    assert len(site.service.log) == TESTS + REPEATS
 
 
 @pytest.mark.slow

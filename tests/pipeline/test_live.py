@@ -26,6 +26,7 @@ def stored(run):
         return [digest(one.query.pixels) for part in store.parts() for one in store.exchanges(part)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "protocol"), list(enumerate(ROUTES)))
 def test_faults_lose_nothing_and_buy_nothing_twice(tmp_path, seed, protocol):
     service, (path, options) = Service(faults=0.4, seed=seed), ROUTES[protocol]
@@ -44,12 +45,14 @@ def test_faults_lose_nothing_and_buy_nothing_twice(tmp_path, seed, protocol):
     assert again.to_send == again.checks == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not MLSERVER.exists(), reason="`make test` installs MLServer")
 def test_mlserver(tmp_path):
     with mlserver() as url:
         assert copyrisk.audit(f"{url}/enlarge", IMAGES, steps=1, out=tmp_path).verdict == "copied"
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(tmp_path):
     rng, run = random.Random(0), tmp_path / "run"
     images = save(tmp_path / "images", pictures(60, size=(24, 24)))
@@ -81,6 +84,7 @@ def test_kills_at_random_moments(tmp_path):
     assert len(kept) == copyrisk.load(run).total_queries == 61
 
 
+@pytest.mark.slow
 def test_second_process_is_refused(tmp_path):
     images = save(tmp_path / "images", IMAGES)
     refusals = []
@@ -96,6 +100,7 @@ def test_second_process_is_refused(tmp_path):
     assert "in use by another" in refusals[0].stderr
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_the_run_or_a_message(tmp_path, cli, monkeypatch):
     images = save(tmp_path / "images", IMAGES)
     service = Service(token="s3cret-token")
@@ -116,6 +121,7 @@ def noisy(pixels):
     return pixels ^ np.random.default_rng().integers(4, size=pixels.shape, dtype=np.uint8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "warning"),
     [(noisy, "same image differently"), (lambda p: np.array(Image.fromarray(p).resize((50, 44))), "resizes")],
@@ -127,6 +133,7 @@ def test_odd_service_is_reported(tmp_path, model, warning):
     assert result.fidelity.value > 35
 
 
+@pytest.mark.slow
 def test_first_answer_at_a_wrong_scale_is_replaced(tmp_path):
     calls = []
 
@@ -150,6 +157,7 @@ def refusing(count):
     return model
 
 
+@pytest.mark.slow
 def test_a_refused_image_is_named_and_another_takes_its_place(tmp_path):
     with serve(Service(image=refusing(2)).app) as url:
         options = {"test": IMAGES[1:6], "queries": 6, "steps": 1, "out": tmp_path}

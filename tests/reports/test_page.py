@@ -22,6 +22,7 @@ def result(tmp_path_factory):
     return copyrisk.audit(curved, pictures(3), test=tests, degrade="noise:5", steps=5, out=folder / "run")
 
 
+@pytest.mark.slow
 @needs_browser
 @pytest.mark.parametrize("width", [1200, 360])
 def test_report_in_a_browser(result, width):
@@ -43,6 +44,7 @@ def test_report_in_a_browser(result, width):
         assert len(set(views)) == 4
 
 
+@pytest.mark.slow
 def test_report_is_rebuilt_from_the_run_alone(result, cli):
     result.report.unlink()
     assert cli("report", result.run).code == 0
@@ -63,6 +65,7 @@ def test_lists(cli):
     assert cli("list", "cats").code == 2
 
 
+@pytest.mark.slow
 def test_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     root = ROOT
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)

@@ -23,6 +23,7 @@ def interrupt_fit(stage, done):
         raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"recipe": "fast"}, {"recipe": "paper", "student": "srcnn"}])
 def test_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_copy(tmp_path, monkeypatch, options):
     monkeypatch.setattr("copyrisk.attacks.budget.CHECKPOINT_SECONDS", 0)
@@ -45,6 +46,7 @@ def test_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_copy(tmp_path, 
     assert all(torch.equal(resumed[key], straight[key]) for key in straight)
 
 
+@pytest.mark.slow
 def test_finished_run_only_checks_the_model_and_another_audit_is_refused(tmp_path):
     model = Counted(curved)
     first = copyrisk.audit(model, IMAGES, steps=2, out=tmp_path)
@@ -60,6 +62,7 @@ def test_finished_run_only_checks_the_model_and_another_audit_is_refused(tmp_pat
     assert copyrisk.load(tmp_path) == first
 
 
+@pytest.mark.slow
 def test_stored_answers_serve_another_recipe(tmp_path):
     model = Counted(curved)
     first = copyrisk.audit(model, IMAGES, degrade="noise:5", steps=2, out=tmp_path / "a")
@@ -79,6 +82,7 @@ def test_folder_with_other_files_is_left_alone(tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, '{"format": 1}')]
 
 
+@pytest.mark.slow
 def test_full_disk_gets_one_line_and_loses_no_answer(tmp_path, monkeypatch):
     """SQLite's page limit gives the error of a full disk, here while the third answer is stored."""
     model, answer = Counted(curved), Store.answer
@@ -101,6 +105,7 @@ def damage(run, part):
         db.execute("UPDATE answers SET data = substr(data, 1, 99) WHERE part = ? AND position = 0", [part])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["test", "draw-1"])
 def test_a_damaged_answer_is_named_and_an_unfinished_run_buys_it_again(tmp_path, part):
     whole = copyrisk.audit(curved, IMAGES, out=tmp_path / "whole", **QUICK)

@@ -34,6 +34,7 @@ def opened(tmp_path, name):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", FORMATS)
 def test_an_image_run_opens_whole(tmp_path, number):
     result = opened(tmp_path, f"format-{number}-image")
@@ -45,6 +46,7 @@ def test_an_image_run_opens_whole(tmp_path, number):
     assert np.mean(-10 * np.log10(errors)) == pytest.approx(result.fidelity.value, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", FORMATS)
 def test_a_classifier_run_opens_whole(tmp_path, number):
     result = opened(tmp_path, f"format-{number}-classifier")
@@ -55,6 +57,7 @@ def test_a_classifier_run_opens_whole(tmp_path, number):
     assert np.mean(np.array(read_csv(labels))[1:, 1] == target) == result.fidelity.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [("format-1-image", IMAGE), ("format-1-classifier", CLASSIFIER), ("format-2-image", IMAGE)],

@@ -33,6 +33,7 @@ def address():
         yield found
 
 
+@pytest.mark.slow
 def test_two_nodes_give_the_same_table_though_a_worker_dies(project, address, tmp_path):
     (notes := tmp_path / "notes").mkdir()
     (project.folder / "model.py").write_text(MODEL + ON_A_WORKER.format(notes=str(notes)))
@@ -65,6 +66,7 @@ def test_the_token_reaches_its_service_and_no_worker(project, address, monkeypat
     assert [row.status for row in table.rows] == ["done"] * 4
 
 
+@pytest.mark.slow
 def test_an_address_where_nothing_listens_gets_one_line(project, address, cli):
     with socket.socket() as taken:
         taken.bind(("127.0.0.1", 0))

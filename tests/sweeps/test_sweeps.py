@@ -32,6 +32,7 @@ def results(table):
     return [copyrisk.load(row.runs[0]) for row in table.rows]
 
 
+@pytest.mark.slow
 def test_a_grid_buys_each_answer_once_and_gives_what_lone_audits_give(project, cli):
     file = project.file("seed = [0, 1]\nsteps = [2, 3]\npublished = { 'seed=1' = { 'steps=3' = 30.5 } }")
     said = cli("sweep", file, "--out", project.out)
@@ -67,6 +68,7 @@ def test_finished_cells_are_kept_until_their_files_change(project):
     assert [row.status for row in copyrisk.sweep(project.file(), project.out, dry_run=True).rows] == ["not run"]
 
 
+@pytest.mark.slow
 def test_a_failed_cell_stops_nothing_and_is_tried_again(project, cli):
     file = project.file("target = ['later.py:curved', 'model.py:broken', 'model.py:curved']")
     said = cli("sweep", file, "--out", project.out)
@@ -90,6 +92,7 @@ def test_an_interrupted_sweep_leaves_its_table_and_resumes(project):
     assert copyrisk.sweep(file, project.out).exit_code == 0 and project.asked == ASKED + 1
 
 
+@pytest.mark.slow
 def test_a_mean_over_seeds_has_their_interval(project):
     file = project.file(
         "seed = [0, 1, 2, 3]\nmean_over = 'seed'\nseconds = 99", base=project.file().read_text().replace("steps", "#")
@@ -150,6 +153,7 @@ def test_missing_ray_prints_its_install_command(project, cli, monkeypatch):
     assert said.code == 2 and "pip install '.[ray]'" in said.err
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_the_folder(project, cli):
     service = Service(token="bearer-secret")
     with serve(service.app) as url:
@@ -167,6 +171,7 @@ def test_no_secret_reaches_the_folder(project, cli):
         copyrisk.sweep(project.file(rows.replace("label", "#")), project.out)
 
 
+@pytest.mark.slow
 @needs_browser
 def test_users_text_stays_text(project):
     hostile = "=1+1 <img src=x onerror=alert(1)> {{ 7*7 }} $\\\\frac$"
@@ -180,6 +185,7 @@ def test_users_text_stays_text(project):
         assert (project.out / page.get_attribute("a", "href")).is_file()
 
 
+@pytest.mark.slow
 def test_from_scratch_learns_the_clean_images_of_the_same_queries(project):
     text = "degrade = 'noise:20'\nfrom_scratch = [false, true]\nmemory = true"
     copied, scratch = copyrisk.sweep(project.file(text), project.out).rows
@@ -206,6 +212,7 @@ def test_lists_pages_and_truth(project):
         assert row.figures[f"{name}_to_truth"] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_classifier_is_made_once_and_scored_in_per_cent(project):
     images, labels = tinted(100)
     np.savez(project.folder / "source.npz", images=images, labels=labels)
@@ -235,6 +242,7 @@ def test_a_classifier_is_made_once_and_scored_in_per_cent(project):
     assert notes == {"project/unpack.py failed: no such data"}
 
 
+@pytest.mark.slow
 def test_each_defence_gets_a_row_and_buys_nothing(project):
     save(project.folder / "logos", pictures(1, size=(8, 8)))
     text = """

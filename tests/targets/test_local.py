@@ -42,6 +42,7 @@ def test_onnx_layouts(tmp_path, shape, axis, dtype):
     assert np.array_equal(ask(mixer(tmp_path / "m.onnx", shape, axis, dtype), image), image[..., ::-1])
 
 
+@pytest.mark.slow
 def test_fixed_size_onnx_gets_crops_and_its_copy_takes_any_size(tmp_path):
     model = mixer(tmp_path / "m.onnx", [1, 3, 40, 48], 1)
     result = copyrisk.audit(model, pictures(8), steps=2, out=tmp_path / "run")
@@ -64,6 +65,7 @@ def test_module_runs_in_eval_mode_and_its_own_precision_and_is_left_as_it_was():
     assert np.array_equal(got, answer(lambda x: model.eval()(x.double()), picture(0)))
 
 
+@pytest.mark.slow
 def test_checkpoint_is_audited_with_its_own_architecture(tmp_path):
     from spandrel.architectures.Compact import Compact
 
@@ -133,6 +135,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "code", "cause"),
     [
@@ -172,6 +175,7 @@ def test_bad_input_gets_one_line_and_does_not_spoil_the_folder(here, cli, words,
         assert cli("audit", "m.py:fine", "--images", "images", "--steps", 1, "--out", "run").code == 0
 
 
+@pytest.mark.slow
 def test_json_and_gate(here, cli):
     words = ("audit", "m.py:fine", "--images", "images", "--steps", 1, "--out", "run")
     said = cli(*words, "--json", "--fail-on", "partly-copied")

@@ -46,6 +46,7 @@ def test_depth_and_channels_survive(site, channels, dtype, kind):
     assert site.service.log[0].headers["content-type"] == f"image/{kind}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "labels", "scores"),
     [
@@ -82,6 +83,7 @@ def test_classifier_answers(site, body, labels, scores):
     assert (None if prediction.scores is None else prediction.scores.tolist()) == scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "path", "says"),
     [
@@ -208,6 +210,7 @@ def serve_model(site, datatype, shape, model, binary=False, outputs=()):
     site.answers(handle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("binary", [False, True])
 @pytest.mark.parametrize(
     ("datatype", "shape", "sent", "white", "channels", "size"),

@@ -40,6 +40,7 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ROUTES)
 def test_seeded_faults_cost_no_answer(site, protocol):
     path, options = ROUTES[protocol]
@@ -138,6 +139,7 @@ def test_rate_counts_retries(site):
     assert site.service.log[11].time - start >= 11 / 40
 
 
+@pytest.mark.slow
 def test_retry_after_pauses_every_thread(site):
     site.service.script, site.service.retry_after = ["429"], "1"
     ask_together(site.target(concurrency=1), 4)

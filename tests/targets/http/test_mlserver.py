@@ -20,12 +20,14 @@ def connect():
         yield lambda model, **options: closing(HttpTarget(Endpoint(f"{url}/{model}", **options)))
 
 
+@pytest.mark.slow
 def test_image_model(connect):
     with connect("enlarge") as target:
         assert (target.describe().channels, target.describe().size) == (3, None)
         np.testing.assert_array_equal(ask(target, picture()).answer, enlarge(picture()), strict=True)
 
 
+@pytest.mark.slow
 def test_classifier(connect):
     query = picture(shape=(32, 32, 3))
     means = query.mean(axis=(0, 1))
@@ -36,6 +38,7 @@ def test_classifier(connect):
         assert ask(target, query).answer.labels == (LABELS[means.argmax()],)
 
 
+@pytest.mark.slow
 def test_unknown_model(connect):
     with (
         connect("absent") as target,

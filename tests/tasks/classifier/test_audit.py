@@ -58,6 +58,7 @@ def scored(*scores, labels=None):
     return Prediction(labels, np.array(scores, np.float32))
 
 
+@pytest.mark.slow
 def test_an_easy_target_is_copied_and_exported(tmp_path):
     images, labels = tinted(120)
     np.savez(tmp_path / "all.npz", images=images, labels=labels)
@@ -102,6 +103,7 @@ def test_twins_of_tests_stay_out_and_image_rules_do_not_bind(tmp_path):
     assert not set(stored(tmp_path, "draw-1")) & set(stored(tmp_path, "test"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [20, 70])
 def test_a_broken_run_resumes_and_buys_nothing_twice(tmp_path, limit):
     target = Logged(limit)
@@ -112,6 +114,7 @@ def test_a_broken_run_resumes_and_buys_nothing_twice(tmp_path, limit):
     assert audit(tmp_path, target).total_queries == len(target.seen) == 90
 
 
+@pytest.mark.slow
 def test_draws_and_reuse(tmp_path):
     first = audit(tmp_path / "a", draws=2)
     assert (first.queries, first.total_queries, len(first.draws)) == (60, 150, 2)
@@ -130,6 +133,7 @@ def test_dry_run_names_both_kinds():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "options", "verdict", "warning"),
     [
@@ -170,6 +174,7 @@ def test_bad_input_is_refused_and_leaves_the_folder_free(tmp_path):
     assert audit(tmp_path).verdict == "copied"
 
 
+@pytest.mark.slow
 def test_a_service_with_hostile_labels(tmp_path):
     service = Service(labels=("<script>alert(1)</script>", "=1+1", '"a",\nb'))
     with serve(service.app) as url:
@@ -184,6 +189,7 @@ def test_a_service_with_hostile_labels(tmp_path):
     assert [label for _, label in read_csv(written[0])[1:]] == [expected[label] for label in labels]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not MLSERVER.exists(), reason="MLServer is not installed in .venv-mlserver")
 def test_mlserver_with_a_fixed_size(tmp_path):
     with mlserver() as url:

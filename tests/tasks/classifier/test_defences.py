@@ -176,6 +176,7 @@ def test_a_tie_goes_to_the_label_that_came_first():
     assert serve("label", as_table(tied)).tolist() == [[1, 0], [0, 1]]
 
 
+@pytest.mark.slow
 def test_a_service_with_named_classes_is_asked_no_more(tmp_path):
     service = Service()
     with served_on_loopback(service.app) as url:
@@ -184,6 +185,7 @@ def test_a_service_with_named_classes_is_asked_no_more(tmp_path):
     assert (result.defences[0].served, result.defences[0].naive) == (1, 1)
 
 
+@pytest.mark.slow
 def test_all_defences_buy_nothing_and_share_fits(tmp_path, refits):
     asked = []
     options = {"target": lambda x: asked.append(len(x)) or subtle(x), "draws": 2, "test_count": 40}
@@ -203,6 +205,7 @@ def test_all_defences_buy_nothing_and_share_fits(tmp_path, refits):
     assert "moves the mass back" in page.lower() and result.recommendation in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"queries": 200, "steps": 3}], ids=["heads", "network and made queries"])
 def test_a_refit_to_clean_scores_is_the_undefended_copy(tmp_path, monkeypatch, options):
     copies, make_copy = [], ClassifierTask.make_copy
@@ -214,6 +217,7 @@ def test_a_refit_to_clean_scores_is_the_undefended_copy(tmp_path, monkeypatch, o
     torch.testing.assert_close(refitted.heads[0].weight, own.heads[0].weight, rtol=0, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_killed_comparison_resumes_with_its_pool(tmp_path, refits):
     def kill(stage, done):
         if "top:2: an attacker who spreads" in stage:
@@ -232,6 +236,7 @@ def test_a_killed_comparison_resumes_with_its_pool(tmp_path, refits):
     assert again.total_queries == whole.total_queries and again.defences[0].naive == again.fidelity.value
 
 
+@pytest.mark.slow
 def test_the_deployed_defence_serves_what_was_measured(tmp_path):
     images, truths = tinted(40, seed=1)
     truths[:10] = (truths[:10] + 1) % 3

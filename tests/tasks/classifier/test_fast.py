@@ -93,6 +93,7 @@ def offline(monkeypatch):
     monkeypatch.setattr(plan, "downloaded", lambda repository: {})
 
 
+@pytest.mark.slow
 def test_offline_it_copies_says_so_and_rebuilds_and_exports(tmp_path):
     job = job_for(200)
     fitted = fit(job, tmp_path)
@@ -118,6 +119,7 @@ def test_chosen_queries_lie_nearer_the_boundary_than_random_ones(tmp_path):
     assert margins[None] < 0.7 * margins["random"]
 
 
+@pytest.mark.slow
 def test_a_killed_fit_resumes_to_the_same_copy(tmp_path, monkeypatch):
     def kill(stage, done):
         if done > 0.4:
@@ -142,6 +144,7 @@ def test_a_budget_above_the_pool_is_spent_on_made_images(tmp_path):
     assert fidelity(fitted.model, job) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "scores", "budget", "least"),
     [
@@ -166,6 +169,7 @@ def test_a_tiny_budget_is_kept(tmp_path):
     assert fidelity(fitted.model, job) > 0.5
 
 
+@pytest.mark.slow
 def test_pretrained_backbones_travel_with_the_copy(tmp_path, monkeypatch):
     weights = {
         backbones.ResNet.repository: timm.create_model("resnet18").state_dict(),

@@ -107,11 +107,13 @@ def test_sparse_work_of_the_model_is_no_mark():
     assert find_mark(clean, streaked, clean) is not None
 
 
+@pytest.mark.slow
 def test_a_clean_pair_has_nothing_found(tmp_path):
     result = copyrisk.audit(curved, pictures(2, size=SIZE), test=pictures(4, first=9), steps=20, out=tmp_path)
     assert (result.draws[0].marked, result.draws[0].jpeg, result.warnings) == (0, None, [])
 
 
+@pytest.mark.slow
 def test_a_published_pair_with_both_is_reported(tmp_path):
     before = picture(0, (192, 256))
     after = compressed(marked(answer(lopsided, before), "watermark:place=left,opacity=1"), 85)
@@ -120,6 +122,7 @@ def test_a_published_pair_with_both_is_reported(tmp_path):
     assert "found a watermark" in said and "JPEG of quality 85" in said
 
 
+@pytest.mark.slow
 def test_a_mark_in_the_held_out_region_does_not_pass_for_a_poor_copy(tmp_path):
     before = picture(0, (128, 384))
     after = marked(answer(lopsided, before), "watermark:place=right,size=0.02,opacity=1")
@@ -128,6 +131,7 @@ def test_a_mark_in_the_held_out_region_does_not_pass_for_a_poor_copy(tmp_path):
     assert result.verdict == "unscored"
 
 
+@pytest.mark.slow
 def test_a_fit_to_cleaned_answers_resumes_exactly(tmp_path, monkeypatch):
     before = picture(0, SIZE)
     options = {"pair": (before, compressed(answer(curved, before), 60)), "steps": 12, "align": False}

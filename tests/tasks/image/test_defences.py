@@ -101,6 +101,7 @@ def compared(tmp_path_factory):
     return audit(model, tmp_path_factory.mktemp("all"), defence=defences, queries=2), model
 
 
+@pytest.mark.slow
 def test_comparison_buys_nothing(compared):
     result, model = compared
     assert len(model.images) - 1 == result.total_queries == 6
@@ -109,6 +110,7 @@ def test_comparison_buys_nothing(compared):
     assert "--defence all --defence 'watermark" in result.command
 
 
+@pytest.mark.slow
 def test_informed_attackers_beat_naive_ones(compared):
     found = {one.name: one for one in compared[0].defences}
     assert all(one.adaptive == max(one.attempts, key=lambda each: each.validation).value for one in found.values())
@@ -118,6 +120,7 @@ def test_informed_attackers_beat_naive_ones(compared):
     assert any("averages 2" in attempt.attacker for attempt in found["noise"].attempts)
 
 
+@pytest.mark.slow
 @needs_browser
 @pytest.mark.parametrize("width", [375, 1200])
 def test_report_shows_the_comparison(compared, width):
@@ -126,10 +129,12 @@ def test_report_shows_the_comparison(compared, width):
     assert compared[0].recommendation in text and "<b>$x$</b>" in text
 
 
+@pytest.mark.slow
 def test_noise_that_a_copy_averages_out_is_not_recommended(tmp_path):
     assert audit(lopsided, tmp_path, defence="noise").recommendation.startswith("None of these is worth it")
 
 
+@pytest.mark.slow
 def test_stored_answers_serve_a_defence_and_an_interrupted_comparison_resumes(tmp_path, monkeypatch):
     plain = audit(curved, tmp_path / "plain")
     options = {"reuse": plain.run, "defence": ["bits", "noise"], "steps": 3}
@@ -150,6 +155,7 @@ def test_stored_answers_serve_a_defence_and_an_interrupted_comparison_resumes(tm
     assert whole.fidelity == plain.fidelity
 
 
+@pytest.mark.slow
 def test_the_paper_recipe_masks_a_known_watermark(tmp_path):
     spec = "watermark:place=centre,size=0.4,opacity=1"
     (one,) = audit(curved, tmp_path, recipe="paper", student="srcnn", steps=2, defence=spec).defences
@@ -157,6 +163,7 @@ def test_the_paper_recipe_masks_a_known_watermark(tmp_path):
     assert one.attempts[2].value != one.naive
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["jpeg:40", "bits:3", "resolution", "watermark"])
 def test_the_deployed_defence_is_the_measured_one(tmp_path, spec):
     (measured,) = audit(curved, tmp_path, steps=1, defence=spec).defences
@@ -176,6 +183,7 @@ def test_served_noise_is_fresh_whatever_the_process_seeds_and_repeats_with_a_key
     assert not torch.equal(first_answer(key="one"), first_answer(key="two"))
 
 
+@pytest.mark.slow
 def test_test_answers_do_not_choose_the_attacker(tmp_path):
     def validations(name, tests):
         result = copyrisk.audit(curved, IMAGES, test=tests, steps=2, defence="noise:10", out=tmp_path / name)
@@ -186,6 +194,7 @@ def test_test_answers_do_not_choose_the_attacker(tmp_path):
     assert validations("a", TESTS) == validations("b", [255 - image // 3 for image in pictures(4, first=50)])
 
 
+@pytest.mark.slow
 def test_a_served_watermark_is_found_and_copied_past(tmp_path):
     example = runpy.run_path(str(ROOT / "examples/serve_defended.py"))
     with serve(example["service"](lopsided, "watermark:size=0.1")) as url:
@@ -196,12 +205,14 @@ def test_a_served_watermark_is_found_and_copied_past(tmp_path):
     assert psnr(copied, to_array(lopsided(to_tensor(unit(100))).clamp(0, 1))) > 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_watermark_does_not_hide_by_bending_the_linear_filter(tmp_path, seed):
     result = audit(copyrisk.defend(lopsided, "watermark:size=0.1"), tmp_path, steps=10, seed=seed)
     assert result.draws[0].marked and result.images.unmarked > 45
 
 
+@pytest.mark.slow
 def test_command_prints_the_comparison(tmp_path, cli):
     (tmp_path / "model.py").write_text("def model(x): return 1 - x")
     words = "--images", save(tmp_path / "in", IMAGES + TESTS), "--steps", 1, "--out", tmp_path / "run"

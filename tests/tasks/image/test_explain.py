@@ -42,6 +42,7 @@ def run(tmp_path_factory):
     return copyrisk.audit(pair=([IMAGES[0]], [255 - IMAGES[0]]), align=False, steps=1, out=out)
 
 
+@pytest.mark.slow
 def test_a_known_field_is_found_in_target_and_copy(boxed):
     found, model, _ = boxed
     field = found.target_field
@@ -54,6 +55,7 @@ def test_a_known_field_is_found_in_target_and_copy(boxed):
     assert len(found.candidates) == 4 and all(4 < each.entropy < 6 for each in found.candidates)
 
 
+@pytest.mark.slow
 def test_the_same_call_only_checks_the_model_and_another_is_refused(boxed):
     found, model, options = boxed
     assert copyrisk.explain(model, steps=1, **options) == found.model_copy(update={"sent": 0})
@@ -64,6 +66,7 @@ def test_the_same_call_only_checks_the_model_and_another_is_refused(boxed):
     assert len(model.images) == found.sent + 2
 
 
+@pytest.mark.slow
 def test_an_audits_copy_and_degradation_are_taken_over(boxed, tmp_path):
     found, _, options = boxed
     given = {"images": options["images"], "run": found.folder / "audit", "probes": 16, "out": tmp_path}
@@ -89,6 +92,7 @@ def test_rounding_does_not_hide_a_faint_tail():
     assert (field.core, field.width, field.extent) == (1, 11, 11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "words"),
     [
@@ -102,6 +106,7 @@ def test_no_query_size_is_claimed_without_a_local_field(model, words, run, tmp_p
     assert words in found.summary and found.least_pixels is None and not found.query_sizes
 
 
+@pytest.mark.slow
 def test_widths_are_in_pixels_of_the_query_at_any_scale_and_depth(tmp_path):
     deep = (image.astype(np.uint16) * 16 for image in pictures(2, size=(64, 80), channels=1))
     found = copyrisk.explain(
@@ -111,6 +116,7 @@ def test_widths_are_in_pixels_of_the_query_at_any_scale_and_depth(tmp_path):
     assert (found.query_sizes[0].sent, found.candidates[0].size) == ((64, 64), (32, 40))
 
 
+@pytest.mark.slow
 def test_a_fixed_size_is_kept(cli, run, tmp_path):
     ends = [[graphs.make_tensor_value_info(name, TensorProto.FLOAT, [1, 3, 32, 40])] for name in "xy"]
     pool = graphs.make_node("AveragePool", ["x"], ["y"], kernel_shape=[3, 3], pads=[1] * 4)
@@ -124,6 +130,7 @@ def test_a_fixed_size_is_kept(cli, run, tmp_path):
     assert said["target_field"]["width"] == 3 and [row["sent"] for row in said["query_sizes"]] == [[32, 40]]
 
 
+@pytest.mark.slow
 def test_a_service_is_resumed_and_its_secrets_are_kept(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("COPYRISK_TOKEN", "hush-token")
     service = Service(token="hush-token", script=[None] * 4 + ["503"])
@@ -164,6 +171,7 @@ def test_bad_input_gets_one_line(cli, words, cause, tmp_path, monkeypatch):
     assert cause in said.err and [file.name for file in images.iterdir()] == ["0.png"]
 
 
+@pytest.mark.slow
 @needs_browser
 def test_page_on_a_phone(boxed):
     found = boxed[0]

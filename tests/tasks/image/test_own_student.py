@@ -48,6 +48,7 @@ def grey_and_larger(x):
     return F.interpolate(curved(x)[:, :1], scale_factor=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "name", "target", "shape"),
     [("paper", "halving", grey_and_larger, (42, 66, 1)), ("fast", "module", curved, (21, 33, 3))],
@@ -68,6 +69,7 @@ def test_run_opens_without_the_file_and_refuses_a_changed_one(tmp_path, file, re
             audit()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "complaint"),
     [

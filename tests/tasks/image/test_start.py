@@ -16,6 +16,7 @@ def audit(noisy, clean, out):
     return copyrisk.audit(pair=pair, steps=4, align=False, out=out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_one_hard_texture_does_not_cost_a_denoiser_its_pretrained_start(tmp_path, seed):
     rng = np.random.default_rng(seed)
@@ -25,12 +26,14 @@ def test_one_hard_texture_does_not_cost_a_denoiser_its_pretrained_start(tmp_path
     assert "pretrained network" in result.draws[0].notes[0]
 
 
+@pytest.mark.slow
 def test_the_grey_denoiser_is_a_better_baseline_than_the_restorer_for_noise(tmp_path):
     clean = data.page()[:, :256, None].astype(float)
     result = audit(clean + np.random.default_rng(0).normal(0, 25, clean.shape), clean, tmp_path)
     assert result.baseline.name == "a generic pretrained denoiser"
 
 
+@pytest.mark.slow
 def test_a_query_that_is_all_texture_does_not_unteach_calm_regions(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
 
@@ -50,6 +53,7 @@ def test_a_query_that_is_all_texture_does_not_unteach_calm_regions(tmp_path, mon
     assert rehearsed.fidelity.value > copyrisk.audit(steps=60, out=tmp_path / "without", **options).fidelity.value + 2
 
 
+@pytest.mark.slow
 def test_a_linear_filter_is_recovered_from_a_query_that_is_mostly_flat(tmp_path):
     query = np.full((128, 128, 3), 200, np.uint8)
     query[40:90, 30:100] = np.random.default_rng(0).integers(256, size=(50, 70, 3))
@@ -57,6 +61,7 @@ def test_a_linear_filter_is_recovered_from_a_query_that_is_mostly_flat(tmp_path)
     assert result.fidelity.value > 45
 
 
+@pytest.mark.slow
 def test_an_upscaler_that_the_start_hardly_explains_is_still_fitted_with_caution(tmp_path):
     def grainy(x):
         y = UPSCALER.model(UPSCALER.geometry)(x)

@@ -28,6 +28,7 @@ from copyrisk.tasks.image.networks.same import reinitialised
 SMALL = pictures(8, size=(33, 37))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["paper", "fast"])
 @pytest.mark.parametrize("student", ["dncnn", "dncnn-plain", "srcnn", "edsr"])
 def test_each_student_fits_other_channels_and_scales(tmp_path, student, recipe):
@@ -40,6 +41,7 @@ def test_each_student_fits_other_channels_and_scales(tmp_path, student, recipe):
     assert copyrisk.load_copy(result)(SMALL[0]).shape == (66, 74, 1)
 
 
+@pytest.mark.slow
 def test_paper_recipe_is_adam_on_l2_with_its_schedule(tmp_path):
     x, y = torch.rand(2, 1, 1, 12, 12)
     net = nn.Conv2d(1, 1, 3, padding=1)
@@ -85,6 +87,7 @@ def test_same_keeps_none_of_the_targets_buffers():
     assert student[1].num_batches_tracked == 0
 
 
+@pytest.mark.slow
 def test_copy_with_a_users_architecture_opens_without_its_code(tmp_path):
     result = copyrisk.audit(Own(), SMALL, recipe="paper", steps=3, out=tmp_path / "run")
     assert result.draws[0].student == "same"
@@ -92,6 +95,7 @@ def test_copy_with_a_users_architecture_opens_without_its_code(tmp_path):
     assert copyrisk.export(result, tmp_path / "own.onnx").path.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("geometry", [Geometry(3, 3), Geometry(1, 1, 3), Geometry(6, 2)])
 def test_tiles_leave_no_seam(monkeypatch, geometry):
     model = Corrected(Filter.bicubic(geometry), start_for(geometry).load(geometry), views=(0, 6))
@@ -112,6 +116,7 @@ def test_pretrained_start_restores_at_other_geometries(geometry):
     assert F.mse_loss(plain + start_for(geometry).load(geometry)(x), clean) < 0.7 * F.mse_loss(plain, clean)
 
 
+@pytest.mark.slow
 def test_export_has_free_sizes_and_matches_apply(tmp_path):
     result = copyrisk.audit(curved, pictures(8), steps=30, out=tmp_path / "run")
     session = onnxruntime.InferenceSession(copyrisk.export(result, tmp_path / "copy.onnx").path)
@@ -124,6 +129,7 @@ def test_export_has_free_sizes_and_matches_apply(tmp_path):
     assert str(tmp_path.home()).encode() not in (tmp_path / "copy.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_fewer_views_give_the_same_in_apply_and_export(tmp_path):
     image = picture(77, (32, 40))
     result = copyrisk.audit(
@@ -164,12 +170,14 @@ def test_fit_runs_on_the_gpu(tmp_path, recipe):
     assert result.images.curve[-1].value > result.images.curve[0].value
 
 
+@pytest.mark.slow
 def test_fit_works_in_bfloat16(tmp_path, monkeypatch):
     monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device: True)
     result = copyrisk.audit(curved, pictures(8, size=(16, 16)), steps=12, out=tmp_path)
     assert result.images.curve[-1].value > result.images.curve[0].value
 
 
+@pytest.mark.slow
 def test_added_blocks_start_from_the_pretrained_function_and_are_stored(tmp_path, monkeypatch):
     def audit(name):
         return copyrisk.audit(curved, pictures(8), steps=6, out=tmp_path / name)

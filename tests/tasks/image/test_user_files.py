@@ -23,6 +23,7 @@ def run(tmp_path_factory):
     return copyrisk.audit(curved, pictures(8), steps=5, out=tmp_path_factory.mktemp("run"))
 
 
+@pytest.mark.slow
 def test_single_pair_is_scored_on_a_region_that_the_fit_never_saw(tmp_path):
     before = picture(0, (128, 160))
     after = answer(curved, before)
@@ -39,6 +40,7 @@ def test_single_pair_is_scored_on_a_region_that_the_fit_never_saw(tmp_path):
     assert "held-out region" in results[0].report.read_text()
 
 
+@pytest.mark.slow
 def test_folders_of_pairs_keep_a_models_own_shift(tmp_path, cli):
     images = pictures(6)
     save(tmp_path / "in", images)
@@ -53,6 +55,7 @@ def test_pair_of_unrelated_sizes_is_refused(tmp_path):
         copyrisk.audit(pair=(picture(0), picture(0, (90, 40))), out=tmp_path)
 
 
+@pytest.mark.slow
 def test_twelve_bits_in_sixteen_bit_files_keep_depth_and_peak(tmp_path):
     rng = np.random.default_rng(0)
     images = [
@@ -71,6 +74,7 @@ def test_twelve_bits_in_sixteen_bit_files_keep_depth_and_peak(tmp_path):
     assert "0 to 4095 (12-bit)" in result.report.read_text()
 
 
+@pytest.mark.slow
 def test_six_float_channels_in_and_three_out(tmp_path):
     befores = [image.astype(np.float32) * 4 - 300 for image in pictures(6, channels=6)]
     afters = [image[..., :3] - 0.5 * image[..., 3:] for image in befores]
@@ -81,6 +85,7 @@ def test_six_float_channels_in_and_three_out(tmp_path):
     assert np.abs(read(path) - afters[0]).max() < 1
 
 
+@pytest.mark.slow
 def test_untidy_folder_gives_the_clean_folders_result(tmp_path):
     images = pictures(8, channels=1)
     save(tmp_path / "clean", images)
@@ -105,6 +110,7 @@ def test_damaged_file_is_named_before_anything_is_asked(tmp_path):
         copyrisk.audit(lambda x: pytest.fail("asked"), tmp_path / "images", out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_published_figure(tmp_path, cli):
     scenes = [picture(seed, (140, 140)) for seed in (0, 1)]
     sheet = np.full((300, 300, 3), 255, np.uint8)
@@ -121,6 +127,7 @@ def test_published_figure(tmp_path, cli):
     assert "Note: panel-1.png" in said.out and "Note: panel-3.png" in said.out
 
 
+@pytest.mark.slow
 def test_apply_keeps_pages_depth_and_subfolders(tmp_path, run):
     (tmp_path / "in/a b").mkdir(parents=True)
     tifffile.imwrite(tmp_path / "in/stack.tif", np.stack(pictures(2)), photometric="rgb")
@@ -131,6 +138,7 @@ def test_apply_keeps_pages_depth_and_subfolders(tmp_path, run):
     assert np.abs(deep / 257 - pages[0]).max() < 0.51
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tiff"), [(np.uint8, False), (np.uint16, False), (np.uint16, True)])
 def test_streamed_output_equals_whole_output(tmp_path, monkeypatch, run, dtype, tiff):
     image = write_image(tmp_path / "big", [picture(0, (70, 50)).astype(dtype) * dtype().itemsize ** 4], 1, tiff=tiff)
@@ -141,6 +149,7 @@ def test_streamed_output_equals_whole_output(tmp_path, monkeypatch, run, dtype, 
     assert np.array_equal(read(whole), read(streamed))
 
 
+@pytest.mark.slow
 def test_apply_replaces_no_input_and_no_other_answer(tmp_path, run):
     folder = save(tmp_path / "in", pictures(2))
     with pytest.raises(copyrisk.InputError, match="would replace an input"):
