@@ -73,9 +73,7 @@ class Live(AnswerSource):
         try:
             return self._ask_tests(store, candidates, progress)
         except Misfed:  # These answers were free, and are of the wrong function.
-            store.drop(store.parts())
-            store.set(facts.KIND, None)
-            store.set(facts.WARNINGS, None)
+            _forget(store)
             if not (self._feeding and self._feeding.work_out()):
                 raise
         return self.gather(store, candidates, progress)
@@ -203,5 +201,13 @@ class Live(AnswerSource):
             yield
         except CopyriskError:
             if not (self.target.profile.remote and store.answered()):
-                store.drop(store.parts())
+                _forget(store)
             raise
+
+
+def _forget(store: Store) -> None:
+    """Drop the answers, with all that was learned from them."""
+    store.drop(store.parts())
+    store.set(facts.KIND, None)
+    store.set(facts.NOISE, None)
+    store.set(facts.WARNINGS, None)
