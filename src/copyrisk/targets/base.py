@@ -108,3 +108,8 @@ class Target(Protocol):
 
     def close(self) -> None:
         return
+
+
+def are_logits(scores: Pixels) -> bool:
+    """Scores are probabilities if all lie in [0, 1], and otherwise logits."""
+    return bool(scores.min() < 0 or scores.max() > 1.001)

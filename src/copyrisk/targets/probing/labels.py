@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from copyrisk.images.degrade import resize
 from copyrisk.images.pixels import Pixels
-from copyrisk.targets.base import Prediction
+from copyrisk.targets.base import Prediction, are_logits
 from copyrisk.targets.conventions import BYTE_RANGE, CAFFE, IMAGENET, PLAIN, SIGNED, extent
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.probing.trial import Candidate, Outcome, Panel
@@ -183,7 +183,7 @@ def _scores(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
 def _probabilities(answers: Sequence[Prediction], classes: Sequence[str]) -> NDArray[np.float64]:
     rows: Any = [[name == each.labels[0] for name in classes] if each.labels else each.scores for each in answers]
     table = np.array(rows, float)
-    bounded = table.min() >= 0 and table.max() <= 1.001
+    bounded = not are_logits(table)
     if table.shape[1] == 1:
         table = np.hstack([(1 - table).clip(0) if bounded else 0 * table, table])
     # Scores that happen to lie from 0 to 1 under one feed are not probabilities unless they sum to 1.

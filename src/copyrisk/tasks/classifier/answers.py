@@ -15,7 +15,7 @@ from copyrisk.errors import InputError, TargetError
 from copyrisk.images.pixels import Pixels
 from copyrisk.runs.parts import FIRST, REPEAT, TEST
 from copyrisk.runs.store import Exchange, Store
-from copyrisk.targets.base import Prediction, Reply
+from copyrisk.targets.base import Prediction, Reply, are_logits
 
 CLASS_NUMBER = re.compile(r"0|[1-9][0-9]{0,4}")
 
@@ -27,11 +27,6 @@ def predictions(replies: Iterable[Reply]) -> list[Prediction]:
             raise TargetError("the target answered some queries with classes, and others with images")
         found.append(reply.answer)
     return found
-
-
-def are_logits(scores: Pixels) -> bool:
-    """Scores are probabilities if all lie in [0, 1], and otherwise logits."""
-    return bool(scores.min() < 0 or scores.max() > 1.001)
 
 
 def winner(answer: Prediction) -> str:

@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 from copyrisk.images.pixels import Pixels
 from copyrisk.runs.parts import TEST
 from copyrisk.runs.store import Store
-from copyrisk.targets.base import Prediction
-from copyrisk.tasks.classifier.answers import ScoreFormat, are_logits, predictions, winner
+from copyrisk.targets.base import Prediction, are_logits
+from copyrisk.tasks.classifier.answers import ScoreFormat, predictions, winner
 from copyrisk.tasks.doubts import Concern, Doubt
 
 NEARLY_ALL, FEWEST_ANSWERS = 0.9, 10  # Fewer answers may share a label by chance.

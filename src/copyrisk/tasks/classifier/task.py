@@ -14,11 +14,11 @@ from copyrisk.plugins import Reference, users_code
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
 from copyrisk.settings import Settings, plugin_name
-from copyrisk.targets.base import Prediction
+from copyrisk.targets.base import Prediction, are_logits
 from copyrisk.tasks.base import Task
 from copyrisk.tasks.classifier import attackers
 from copyrisk.tasks.classifier.agreement import AGREEMENT
-from copyrisk.tasks.classifier.answers import ScoreFormat, are_logits
+from copyrisk.tasks.classifier.answers import ScoreFormat
 from copyrisk.tasks.classifier.copy import ClassifierCopy, Header
 from copyrisk.tasks.classifier.dataset import ClassifierDataset, stored_preprocessing
 from copyrisk.tasks.classifier.defences import FOR_SCORES
