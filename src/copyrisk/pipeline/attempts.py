@@ -144,21 +144,22 @@ class Attempts:
         copy = self.task.make_copy(fitted, oracle, self.fitter.store)
         yield self._trial(copy, fitted, draw, rows, work.name)
         if attacker.hedges:
-            blend = self.evaluation.blend(copy, self.judged.baseline.copy)
+            blend = self.evaluation.blend(copy, self._fallback)
             yield self._trial(blend, None, draw, rows, f"{work.name}-hedged")
 
     @cached_property
-    def _baseline(self) -> Trial:
-        copy, scores = self.judged.baseline.copy, self.judged.baseline.scores
-        return _mean(
-            [self._trial(copy, None, draw, (), "baseline", scores) for draw in range(1, len(self.oracles) + 1)]
-        )
+    def _fallback(self) -> Copy:
+        return self.evaluation.attackers_baseline(self.oracles[0])
 
-    def _trial(
-        self, copy: Copy, fitted: Fitted | None, draw: int, rows: Sequence[int], stem: str, scores: Scores | None = None
-    ) -> Trial:
+    @cached_property
+    def _baseline(self) -> Trial:
+        trial = self._trial(self._fallback, None, 1, (), "baseline")
+        others = (self.evaluation.validate(self._fallback, None, oracle, ()) for oracle in self.oracles[1:])
+        return trial.model_copy(update={"validation": fmean([trial.validation, *others])})
+
+    def _trial(self, copy: Copy, fitted: Fitted | None, draw: int, rows: Sequence[int], stem: str) -> Trial:
         validation = self.evaluation.validate(copy, fitted, self.oracles[draw - 1], rows)
-        scores = scores or self.evaluation.score(copy)
+        scores = self.evaluation.score(copy)
         self.evaluation.draw_picture(copy, self.folder / stem)
         return Trial(validation=validation, each=scores.each.tolist(), samples=scores.samples.tolist(), picture=stem)
 

@@ -26,7 +26,6 @@ NAMED_REFUSALS = 5
 class Judged:
     result: Result
     scores: Scores  # the mean over the draws
-    baseline: Scored  # the best
 
 
 def mean_scores(each: list[Scores]) -> Scores:
@@ -82,7 +81,7 @@ def judged(
         **details,
     )
     result.summary = wording.summary(result, unit_of(task.name))
-    return Judged(result, scores, best)
+    return Judged(result, scores)
 
 
 def _gain(task: Task, copies: list[Scored], baseline: Scores) -> Estimate:

@@ -95,6 +95,10 @@ class Evaluation(ABC):
         """
         raise InputError("defences cannot be compared for this kind of model")
 
+    def attackers_baseline(self, clean: Oracle) -> Copy:
+        """The imitation without queries that an attacker would fall back on. No test answer helps to choose it."""
+        return max(self.baselines(clean).values(), key=lambda copy: self.validate(copy, None, clean, ()))
+
     def served(self, replies: Iterable[Reply], picture: Path) -> Served:
         """Score the defended replies to `test_exchanges`, and draw one as `<picture>.png` if the kind can."""
         raise InputError("defences cannot be compared for this kind of model")

@@ -187,9 +187,7 @@ def test_served_noise_is_fresh_whatever_the_process_seeds_and_repeats_with_a_key
 def test_test_answers_do_not_choose_the_attacker(tmp_path):
     def validations(name, tests):
         result = copyrisk.audit(curved, IMAGES, test=tests, steps=2, defence="noise:10", out=tmp_path / name)
-        return [
-            (one.attacker, one.validation) for one in result.defences[0].attempts[:-1] if "baseline" not in one.attacker
-        ]
+        return [(one.attacker, one.validation) for one in result.defences[0].attempts]
 
     assert validations("a", TESTS) == validations("b", [255 - image // 3 for image in pictures(4, first=50)])
 

@@ -52,8 +52,11 @@ def enlarged_query(answers: StoredImages, case: Case) -> Pixels:
     return levels.to_unit(case.cut(case.query.repeat(scale, 0).repeat(scale, 1)))
 
 
-def centres(answers: StoredImages, count: int, side: int = CENTRE_SIDE) -> list[Case]:
-    return [_centre(case, answers.layout.geometry.scale, side) for case in islice(cases(answers), count)]
+def centres(
+    answers: StoredImages, count: int, side: int = CENTRE_SIDE, among: Iterator[Case] | None = None
+) -> list[Case]:
+    """Those of the first test cases, or of the first of `among`."""
+    return [_centre(case, answers.layout.geometry.scale, side) for case in islice(among or cases(answers), count)]
 
 
 def _centre(case: Case, scale: int, side: int) -> Case:

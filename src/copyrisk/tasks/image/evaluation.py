@@ -1,7 +1,7 @@
 """Scoring copies of an image-to-image model, and describing how they did."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -52,16 +52,11 @@ class ImageEvaluation(Evaluation):
         return score(copy, cases(self.answers), self.answers, in_detail=True)
 
     def baselines(self, oracle: Oracle) -> dict[str, Copy]:
-        count = sum(1 for _ in islice(cases(self.answers), PREVIEWS))
-        previews = centres(self.answers, count, math.isqrt(PREVIEW_PIXELS // count))
-        colour = mean_colour(self.answers.to_tensor([one]) for one in oracle.exchanges())
+        return self._baselines(oracle, lambda: cases(self.answers))[0]
 
-        def roughly(model: nn.Module) -> float:
-            return score(self._as_copy(model), previews, self.answers).mean
-
-        return {
-            name: self._as_copy(net) for name, net in image_baselines(self.layout.geometry, colour, roughly).items()
-        }
+    def attackers_baseline(self, clean: Oracle) -> Copy:
+        baselines, previews = self._baselines(clean, lambda: self._asked(clean))
+        return max(baselines.values(), key=lambda copy: score(copy, previews, self.answers).mean)
 
     def findings(self, copies: list[Scored], draws: list[Draw], baseline: Scored, oracle: Oracle) -> Findings:
         scored = [one.scores for one in copies if isinstance(one.scores, PictureScores)]
@@ -95,10 +90,7 @@ class ImageEvaluation(Evaluation):
         return Findings(details, "images", warnings, list(self._assumptions(oracle)), in_doubt)
 
     def validate(self, copy: Copy, fitted: Fitted | None, clean: Oracle, rows: Sequence[int]) -> float:
-        positions = clean.positions()
-        asked = map(clean.exchange, positions[:: -(-len(positions) // VALIDATED)])
-        tests = (Case(one.query.name, one.query.pixels, self.answers.unit(one), None) for one in asked)
-        return score(copy, tests, self.answers).mean
+        return score(copy, self._asked(clean), self.answers).mean
 
     def test_exchanges(self) -> Iterator[Exchange]:
         return islice(self.store.exchanges(draw_part(1)), 1) if self.answers.lone else super().test_exchanges()
@@ -124,6 +116,23 @@ class ImageEvaluation(Evaluation):
 
     def draw_picture(self, copy: Copy, stem: Path) -> None:
         save_detail(predict(copy, next(cases(self.answers)), self.answers), self.answers, stem)
+
+    def _asked(self, clean: Oracle) -> Iterator[Case]:
+        positions = clean.positions()
+        asked = map(clean.exchange, positions[:: -(-len(positions) // VALIDATED)])
+        return (Case(one.query.name, one.query.pixels, self.answers.unit(one), None) for one in asked)
+
+    def _baselines(self, oracle: Oracle, examples: Callable[[], Iterator[Case]]) -> tuple[dict[str, Copy], list[Case]]:
+        """The baselines, and the centres of `examples` by which their pretrained network was picked."""
+        count = sum(1 for _ in islice(examples(), PREVIEWS))
+        previews = centres(self.answers, count, math.isqrt(PREVIEW_PIXELS // count), examples())
+        colour = mean_colour(self.answers.to_tensor([one]) for one in oracle.exchanges())
+
+        def roughly(model: nn.Module) -> float:
+            return score(self._as_copy(model), previews, self.answers).mean
+
+        networks = image_baselines(self.layout.geometry, colour, roughly)
+        return {name: self._as_copy(net) for name, net in networks.items()}, previews
 
     def _as_copy(self, model: nn.Module) -> ImageCopy:
         return ImageCopy(model, self.layout.geometry, self.layout.depths)
