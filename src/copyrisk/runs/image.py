@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 DIFFERENCE_GAIN = 8  # of the difference pictures in `samples/`
+FLIP_TESTS, FLIP_SIDE = 12, 256  # FLIP is slow, so it is taken on centres of this size, of the first test images.
 
 
 class Point(BaseModel):
@@ -20,6 +21,24 @@ class Truth(BaseModel):
 
     target: Quality
     copied: Quality
+
+
+class Effect(BaseModel):
+    """What the model does beyond handing back its input, enlarged bicubically if need be, and the share reproduced.
+
+    A share is 0 for doing nothing, 1 for a perfect copy, and absent if the effect is too small to see.
+    """
+
+    size: float  # the root mean square of the change, where white is 1
+    copied: float | None
+    baseline: float | None
+
+
+class Flip(BaseModel):
+    """The perceptual distance to the target's answers, from 0 for no visible difference to 1."""
+
+    copied: float
+    baseline: float
 
 
 class TestImage(Quality):
@@ -47,3 +66,5 @@ class ImageScores(BaseModel):
     curve: list[Point]
     samples: list[Sample]
     unmarked: float | None = None  # the fidelity outside what looks like a watermark, if the test answers show one
+    effect: Effect | None = None
+    flip: Flip | None = None  # absent for answers that are neither grey nor colour

@@ -31,7 +31,14 @@ from copyrisk.tasks.image.networks.blend import Blend
 from copyrisk.tasks.image.quality import MAX_PSNR, PSNR, mean_quality, psnr, quality
 from copyrisk.tasks.image.recipe import ImageRecipe
 from copyrisk.tasks.image.samples import save_detail, save_samples
-from copyrisk.tasks.image.scoring import PictureScores, predict, score, unmarked_score
+from copyrisk.tasks.image.scoring import (
+    PictureScores,
+    effect_reproduced,
+    perceptual_distance,
+    predict,
+    score,
+    unmarked_score,
+)
 
 # The centres of so many test images, with so many pixels in all, tell which pretrained network to score in full.
 PREVIEWS, PREVIEW_PIXELS = 24, 2**16
@@ -84,6 +91,8 @@ class ImageEvaluation(Evaluation):
             samples=save_samples(copies[0].copy, scored[0], self.answers, first, self.run.samples),
             curve=self._curve(draws[0]),
             unmarked=unmarked,
+            effect=effect_reproduced(scored, baseline.scores, self.answers),
+            flip=perceptual_distance(scored, baseline.scores, self.answers),
         )
         warnings = list(self._warnings(details, draws, baseline.scores))
         in_doubt = unmarked is not None and unmarked >= self.threshold

@@ -1,16 +1,18 @@
 """How the audit of an image-to-image model is shown."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from copyrisk.reports.drawing import ACCENT, FAINT, as_svg, new_axes
 from copyrisk.reports.page import Figure, Page, data_uri
-from copyrisk.reports.units import DECIBELS
-from copyrisk.runs.image import DIFFERENCE_GAIN, ImageScores
+from copyrisk.reports.units import DECIBELS, PER_CENT
+from copyrisk.runs.image import DIFFERENCE_GAIN, FLIP_SIDE, FLIP_TESTS, ImageScores
 
 
 class ImagePage(Page):
     unit, template, difference_gain = DECIBELS, Path(__file__).with_name("report.html"), DIFFERENCE_GAIN
+    share_unit, flip_tests, flip_side = PER_CENT, FLIP_TESTS, FLIP_SIDE
     truth_title, time_title = "To clean images", "Added ms / megapixel"
     cost_title = "Served to honest users (dB): costlier to the right"
 
@@ -26,7 +28,22 @@ class ImagePage(Page):
         if truth := self.scores.truth:
             target = f"target {self.unit.show(truth.target.psnr)}"
             figures.append(Figure("Copy to clean", self.unit.show(truth.copied.psnr), target))
-        return [fidelity, *figures]
+        return [fidelity, *self._likeness(), *figures]
+
+    @property
+    def doing_nothing(self) -> str:
+        return "handing back the input" if self.scores.scale == 1 else "plain enlargement"
+
+    def _likeness(self) -> Iterator[Figure]:
+        if effect := self.scores.effect:
+            value, remark = "none", f"the model does nothing visible beyond {self.doing_nothing}"
+            if effect.copied is not None and effect.baseline is not None:
+                value, free = map(self.share_unit.show, (effect.copied, effect.baseline))
+                remark = f"of what the model does beyond {self.doing_nothing}; {free} without queries"
+            yield Figure("Effect copied", value, remark)
+        if flip := self.scores.flip:
+            remark = f"FLIP, where 0 looks the same and 1 wholly unlike; {flip.baseline:.3f} without queries"
+            yield Figure("Visible error", f"{flip.copied:.3f}", remark)
 
     def table_figures(self) -> dict[str, float]:
         truth = self.scores.truth

@@ -18,9 +18,17 @@ PSNR = Metric(
 )
 
 
-def psnr(a: Pixels, b: Pixels) -> float:
-    error = float(np.square(a - b).mean(dtype=np.float64))
+def squared_error(a: Pixels, b: Pixels) -> float:
+    return float(np.square(a - b).mean(dtype=np.float64))
+
+
+def decibels(error: float) -> float:
+    """The PSNR for a mean squared error."""
     return float(-10 * np.log10(max(error, 10 ** (-MAX_PSNR / 10))))
+
+
+def psnr(a: Pixels, b: Pixels) -> float:
+    return decibels(squared_error(a, b))
 
 
 def quality(a: Pixels, b: Pixels) -> Quality:

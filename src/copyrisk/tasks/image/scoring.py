@@ -1,19 +1,23 @@
 """Scoring image copies and baselines on test cases."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
 from copyrisk.images.pixels import Pixels
-from copyrisk.runs.image import Quality
+from copyrisk.runs.image import FLIP_TESTS, Effect, Flip, Quality
 from copyrisk.runs.verdict import FEWEST_SAMPLES
 from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.evaluation import Scores
 from copyrisk.tasks.image.answers import StoredImages
 from copyrisk.tasks.image.artefacts.watermarks import find_mark
 from copyrisk.tasks.image.cases import Case, cases, enlarged_query
-from copyrisk.tasks.image.quality import psnr, quality
+from copyrisk.tasks.image.copy import ImageCopy
+from copyrisk.tasks.image.likeness import as_seen, effect, flip
+from copyrisk.tasks.image.networks.linear import Filter
+from copyrisk.tasks.image.quality import decibels, psnr, quality, squared_error
 from copyrisk.tensors import to_tensor
 
 LEAST_TILE = 32  # pixels a side
@@ -22,8 +26,11 @@ KEPT_VALUES = 2**23  # of a copy's answers, which are kept so that the report's 
 
 @dataclass(frozen=True)
 class PictureScores(Scores):
-    """Its `pieces` are tiles. The other fields are filled only for a copy that is scored in detail."""
+    """Its `pieces` are tiles."""
 
+    errors: list[float] = field(default_factory=list)  # mean squared, of each image
+    seen: list[Pixels] = field(default_factory=list)  # what FLIP needs of the first images
+    # The rest is filled only for a copy that is scored in detail.
     qualities: list[Quality] = field(default_factory=list)
     truths: list[Quality] = field(default_factory=list)
     guesses: dict[int, Pixels] = field(default_factory=dict)
@@ -38,7 +45,10 @@ def score(copy: Copy, tests: Iterable[Case], answers: StoredImages, *, in_detail
     each, tiles, details = [], [], PictureScores(np.empty(0))
     for index, case in enumerate(tests):
         guess = predict(copy, case, answers)
-        each.append(psnr(guess, case.answer))
+        details.errors.append(squared_error(guess, case.answer))
+        each.append(decibels(details.errors[-1]))
+        if index < FLIP_TESTS:
+            details.seen.extend(_seen([guess], answers))
         if len(each) < FEWEST_SAMPLES:
             tiles += [psnr(*pair) for pair in zip(_tiles(guess), _tiles(case.answer), strict=True)]
         if in_detail:
@@ -48,6 +58,19 @@ def score(copy: Copy, tests: Iterable[Case], answers: StoredImages, *, in_detail
             if case.truth is not None:
                 details.truths.append(quality(guess, case.truth))
     return replace(details, each=np.array(each), pieces=np.array(tiles) if len(each) < FEWEST_SAMPLES else None)
+
+
+def effect_reproduced(copies: Sequence[PictureScores], baseline: Scores, answers: StoredImages) -> Effect:
+    assert isinstance(baseline, PictureScores)
+    layout = answers.layout
+    plain = score(ImageCopy(Filter.bicubic(layout.geometry), layout.geometry, layout.depths), cases(answers), answers)
+    return effect(plain.errors, (one.errors for one in copies), baseline.errors)
+
+
+def perceptual_distance(copies: Sequence[PictureScores], baseline: Scores, answers: StoredImages) -> Flip | None:
+    assert isinstance(baseline, PictureScores)
+    wanted = _seen((case.answer for case in islice(cases(answers), FLIP_TESTS)), answers)
+    return flip(wanted, (one.seen for one in copies), baseline.seen)
 
 
 def guess_at(index: int, case: Case, copy: Copy, scores: PictureScores, answers: StoredImages) -> Pixels:
@@ -67,6 +90,10 @@ def unmarked_score(copy: Copy, scores: PictureScores, answers: StoredImages, exp
         each.append(psnr(guess[kept], case.answer[kept]))
         found |= mark is not None
     return float(np.mean(each)) if found else None
+
+
+def _seen(images: Iterable[Pixels], answers: StoredImages) -> list[Pixels]:
+    return [seen for image in images if (seen := as_seen(image, answers.layout.geometry.alpha)) is not None]
 
 
 def _tiles(image: Pixels) -> list[Pixels]:
