@@ -2,8 +2,10 @@
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 from skimage import data
+
+from copyrisk.images.generated.scenes import leaf_numbers
 
 SIDE = 256
 PHOTOS = ("astronaut", "camera", "chelsea", "coffee", "rocket", "coins", "immunohistochemistry")
@@ -24,22 +26,8 @@ def view(photo, rng, side=SIDE):
 
 def dead_leaves(photos, rng):
     """Overlapping shapes with power-law sizes, which have much of the statistics of natural scenes."""
-    side = 2 * SIDE
-    owner = Image.new("I", (side, side))
-    draw, count = ImageDraw.Draw(owner), int(rng.choice([40, 200, 1000]))
-    radii = np.sort(np.minimum(side / np.sqrt(count) * 0.4 * rng.random(count) ** -0.6, side / 2))[::-1]
-    for index, radius in enumerate(radii):
-        centre, kind = rng.uniform(0, side, 2), rng.random()
-        corners = [tuple(centre + rng.normal(0, radius, 2)) for _ in range(3)]
-        if kind < 0.4:
-            draw.circle(tuple(centre), radius, fill=index)
-        elif kind < 0.7:
-            draw.polygon(corners, fill=index)
-        elif kind < 0.8:
-            draw.rectangle([*centre, *(centre + rng.uniform(0.1, 2, 2) * radius)], fill=index)
-        else:
-            draw.line(corners, fill=index, width=int(rng.integers(1, 8)))
-    leaf = np.asarray(owner)
+    count = int(rng.choice([40, 200, 1000]))
+    leaf = leaf_numbers((2 * SIDE, 2 * SIDE), count, rng)
     fills = np.stack([view(photos[rng.integers(len(photos))], rng) for _ in range(3)])
     colours = rng.normal(0.48, rng.uniform(0.08, 0.25), (count, 1)) + rng.normal(0, 0.05, (count, 3))
     rows, columns = np.indices(leaf.shape) // 2

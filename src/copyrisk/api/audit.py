@@ -58,6 +58,7 @@ def audit(
 
     Give a `target` with `images`, or a before/after `pair`, or an earlier run to `reuse`. The same call on the same
     `out` resumes it, and `fresh` sets aside what `out` holds. Without `out`, the run goes to a new temporary folder.
+    With `images="generated"`, the attack asks only about made pictures, and `test` is needed.
 
     Raises `InputError` for bad input and `TargetError` if the model fails. Neither loses an answer.
     """
@@ -149,7 +150,7 @@ def _source(
         raise InputError("--test-pair goes with --pair; a target answers --test images itself")
     elif target is not None:
         if images is None:
-            raise InputError("give --images: inputs that an attacker could get")
+            raise InputError("give --images: inputs that an attacker could get, or `generated` for one who has none")
         named = Live(target, images, test, settings, feed)
     if earlier:
         return Reused(earlier, named, settings, feed)

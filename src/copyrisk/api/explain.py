@@ -14,6 +14,7 @@ from copyrisk.arguments import public
 from copyrisk.devices import isolated, on_device
 from copyrisk.errors import InputError
 from copyrisk.images.degrade import Degradation
+from copyrisk.images.generated import means_generated
 from copyrisk.images.sources import Source
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.command import command_line
@@ -73,6 +74,8 @@ def explain(
     fit: Any = {"degrade": degrade, "query_size": query_size, "seconds": seconds, "steps": steps, "seed": seed}
     settings = Settings.of(fit)
     _check(settings, probes, probe_size, run)
+    if means_generated(images):
+        raise InputError("explain needs real images, and a folder of that name is ./generated")
     images = list(images) if isinstance(images, Iterator) else images  # they are listed again for the copy
     with on_device(device), Live(target, images, None, settings, feed) as live, isolated():
         if live.kind not in (None, KIND):

@@ -37,7 +37,7 @@ def audit(
     context: typer.Context,
     target: Annotated[str | None, Argument(help="A model's file, file.py:name, timm:NAME, hf:NAME or a URL.")] = None,
     out: Annotated[Path | None, about("The run folder. The same command resumes it.", "RUN")] = None,
-    images: Annotated[Path | None, about("Inputs that an attacker could get.", "PATH")] = None,
+    images: Annotated[str | None, about("Inputs that an attacker could get, or `generated` for none.", "PATH")] = None,
     test: Annotated[Path | None, about("Test images. Without it, some are held out.", "PATH")] = None,
     pair: Annotated[tuple[Path, Path] | None, about("Before and after: files or folders.", "IN OUT")] = None,
     test_pair: Annotated[tuple[Path, Path] | None, about("The pairs to score on.", "IN OUT")] = None,

@@ -66,8 +66,12 @@ def list_images(source: Source) -> list[Entry]:
     return _item_entries(list(source))
 
 
+def in_memory(name: str, load: Loader) -> Entry:
+    return Entry(name, None, name, 0, 1, None, load)
+
+
 def _in_memory(index: int, load: Loader) -> Entry:
-    return Entry(f"image-{index + 1}", None, f"image-{index + 1}", 0, 1, None, load)
+    return in_memory(f"image-{index + 1}", load)
 
 
 def _item_entries(items: list[Any]) -> list[Entry]:

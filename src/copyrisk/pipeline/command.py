@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from copyrisk.images.generated import path_text
 from copyrisk.settings import Settings, flag
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.arguments import endpoint_words
@@ -36,7 +37,7 @@ def command_line(target: Any, paths: dict[str, Any], settings: Settings, feed: F
 
 
 def _path(source: Any, otherwise: str) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else otherwise
+    return source if isinstance(source, str) else path_text(source) if isinstance(source, os.PathLike) else otherwise
 
 
 def _target(target: Any) -> Iterator[str]:

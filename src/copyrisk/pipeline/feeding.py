@@ -1,4 +1,8 @@
-"""How a run's local model is fed: as it was before, as it is stated, or as the attack's own images show."""
+"""How a run's local model is fed: as it was before, as it is stated, or as the attack's own images show.
+
+Made pictures show nothing: a model's answers to them may look sound under a wrong feed, or unsound under the right one.
+Where the attack has only those, the test images are used. The feed is the owner's, and no choice of the attacker's.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +16,7 @@ from copyrisk.runs.store import Store
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.local import LocalTarget
 from copyrisk.targets.probing.probe import work_out_feed
-from copyrisk.tasks.dataset import Dataset, ImageFiles
+from copyrisk.tasks.dataset import Dataset, ImageFiles, seeded
 
 LARGEST_SIDE = 1024  # A larger image is thinned first, since floats take four times the memory.
 
@@ -46,11 +50,18 @@ class Feeding:
 
     def _images(self) -> Iterator[Pixels]:
         dataset = self._dataset()
-        pool = ImageFiles(dataset, dataset.entries)
-        for index in takewhile(lambda index: pool.has(index + 1), count()):
-            _, image = pool.image(index)
+        for image in _real_images(dataset):
             step = -(-max(image.shape[:2]) // LARGEST_SIDE)
             yield dataset.ranges.to_unit(image[::step, ::step])
+
+
+def _real_images(dataset: Dataset) -> Iterator[Pixels]:
+    """In random order."""
+    if dataset.generated:
+        order = seeded(dataset.settings, "feed").permutation(len(dataset.tests))
+        return (dataset.read(dataset.tests[index]) for index in order)
+    pool = ImageFiles(dataset, dataset.entries)
+    return (pool.image(index)[1] for index in takewhile(lambda index: pool.has(index + 1), count()))
 
 
 def feed_as_in(run: Run, target: LocalTarget) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from copyrisk.attacks.oracle import SENDING, Oracle
 from copyrisk.errors import CopyriskError, InputError, TargetError
+from copyrisk.images.generated import fingerprint_pictures, means_generated
 from copyrisk.images.sources import Source, list_images
 from copyrisk.pipeline import freshness
 from copyrisk.pipeline.attempts import try_defences
@@ -35,7 +36,9 @@ RECALLED = 16  # exchanges of each part, from which a resumed run learns what an
 
 class Live(AnswerSource):
     def __init__(self, model: Model, images: Source, test: Source | None, settings: Settings, feed: Feed) -> None:
-        self.settings, self.images = settings, list_images(images)
+        if means_generated(images) and test is None:
+            raise InputError("--images generated needs --test: real images to score on (a folder is ./generated)")
+        self.settings, self.images = settings, [] if means_generated(images) else list_images(images)
         self.tests = None if test is None else list_images(test)
         self.target = open_target(model, feed)
         profile = self.target.profile
@@ -43,7 +46,7 @@ class Live(AnswerSource):
         self.identity = Identity(
             target=profile.fingerprint,
             side_files=profile.side_files,
-            images=images_digest(self.images),
+            images=images_digest(self.images or fingerprint_pictures()),
             test=images_digest(self.tests),
             # A service's fingerprint covers its feed.
             options={"feed": " ".join(feed.options())} if feed.options() and not profile.remote else {},
@@ -180,6 +183,7 @@ class Live(AnswerSource):
         dataset.record(store)
         store.warn(dataset.warnings)
         store.set(facts.SOURCE, "remote" if profile.remote else "local")
+        store.set(facts.GENERATED, dataset.generated)
         store.set(facts.RANGES, dataset.ranges)
         store.set(facts.ADAPTIVE, task.recipe.adaptive)
 

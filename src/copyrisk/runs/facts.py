@@ -18,6 +18,7 @@ class Fact(Generic[T]):
 
 KIND: Fact[str] = Fact("kind", str)  # set once the first answer has shown it
 SOURCE: Fact[Origin] = Fact("source", Origin)
+GENERATED: Fact[bool] = Fact("generated", bool)  # whether the attack had only made pictures
 RANGES: Fact[Ranges] = Fact("ranges", Ranges)  # of the queries
 FEED: Fact[Feed] = Fact("feed", Feed)
 NOISE: Fact[float] = Fact("noise", float)  # how far apart the target's two answers to one query were

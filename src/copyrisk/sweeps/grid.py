@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 from copyrisk.errors import InputError
+from copyrisk.images.generated import means_generated
 from copyrisk.settings import Settings
 from copyrisk.sweeps.figures import NUMBERS, PUBLISHABLE
 from copyrisk.sweeps.file import Layer, Published, Sweep, within
@@ -80,6 +81,8 @@ def _check(values: dict[str, Any]) -> None:
     """What is wrong whatever the files hold stops the sweep before it starts."""
     if ("pair" in values) == ("target" in values) or ("target" in values) != ("images" in values):
         raise InputError("give the keys 'target' and 'images', or else 'pair'")
+    if means_generated(values.get("images")) and ("test" not in values or values.get("queries") == "all"):
+        raise InputError("generated images need the key 'test' to score on, and their 'queries' cannot be 'all'")
     if values.get("from_scratch") and not ("degrade" in values and "target" in values):
         raise InputError("the key 'from_scratch' needs clean images: give 'target', 'images' and 'degrade'")
     if "truth" in values and not ("test" in values and "target" in values):

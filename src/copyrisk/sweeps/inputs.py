@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from copyrisk.errors import InputError
+from copyrisk.images.generated import path_text
 from copyrisk.images.sources import list_images
 from copyrisk.sweeps.text import locate, read_list
 from copyrisk.targets.fingerprint import external_data, of_files
@@ -63,7 +64,7 @@ class File:
     def argument(self) -> Any:
         """As `audit` takes it."""
         if not self.part.startswith("#"):
-            return self._listed() or f"{self.before}{self.path}{self.part}"
+            return self._listed() or f"{self.before}{path_text(self.path)}{self.part}"
         numbers, entries = [int(number) for number in self.part[1:].split("-")], list_images(self.path)
         if not numbers[0] <= numbers[-1] <= len(entries):
             raise InputError(f"{self.text} names pages that the file lacks: it has {len(entries)}")

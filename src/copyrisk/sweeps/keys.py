@@ -11,6 +11,7 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from copyrisk.api.audit import AuditOptions
 from copyrisk.errors import InputError
+from copyrisk.images.generated import means_generated
 from copyrisk.registry import TRAINERS, load
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import LOGO, NAMED, File, Made, changed
@@ -77,7 +78,7 @@ class Reader:
             if not isinstance(value, list):
                 raise
             found = [typed(name, each, KINDS[name]) for each in value]
-        return [self._value(name, each) for each in found]
+        return [each if name == "images" and means_generated(each) else self._value(name, each) for each in found]
 
     def _value(self, name: str, value: Any) -> Any:
         if isinstance(value, dict):

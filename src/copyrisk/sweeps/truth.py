@@ -38,6 +38,7 @@ def clean_answers(folder: Path, target: Model, images: Source, test: Source | No
                     raise InputError("the key 'from_scratch' needs 'degrade'")
                 store.add(part, [query], [Reply(query.truth)])
         store.warn([*dataset.warnings, "No model was asked: this network was trained on the clean images themselves."])
+        store.set(facts.GENERATED, dataset.generated)
         store.set(facts.RANGES, dataset.ranges)
         store.set(facts.SOURCE, "local")
         store.set(facts.KIND, task.name)

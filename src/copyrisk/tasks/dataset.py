@@ -2,6 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -11,14 +12,18 @@ from numpy.random import Generator
 
 from copyrisk.attacks.pool import Pool
 from copyrisk.errors import InputError
-from copyrisk.images.pixels import Pixels, Ranges, digest
+from copyrisk.images.generated import MadePictures
+from copyrisk.images.pixels import Pixels, Range, Ranges, digest, within
 from copyrisk.images.sources import Entry
 from copyrisk.progress import Progress
 from copyrisk.runs.store import Query, Store
-from copyrisk.settings import Settings
+from copyrisk.settings import Settings, Size
 from copyrisk.targets.base import Profile
 
 CACHE_BYTES = 2**29  # of a pool's images, which are kept once they have been read
+MADE_PICTURES = 2**18  # A recipe's random order depends on the pool's length, so that does not follow the queries.
+MADE_SIDE = 512  # at most, unless told otherwise
+FORM_SAMPLE = 100  # test images that give made pictures their size, channels and depth
 
 Item = TypeVar("Item")
 
@@ -38,6 +43,18 @@ def common_channels(images: Iterable[Pixels]) -> int:
     return max(sorted(set(counts)), key=counts.count)
 
 
+def whole_range(image: Pixels, name: str) -> Range:
+    """The range of a test image's bit depth. Floats have none but the usual one, and their values may not set it."""
+    if image.dtype.kind == "u":
+        return Ranges().of(image)
+    if (own := Ranges().of(image)).low < -0.5 or own.high > 1.5:
+        raise InputError(
+            f"--images generated needs float test images to lie from 0 to 1, and {name} spans {own}: scale them, "
+            "or save them with 8 or 16 bits"
+        )
+    return Range("float32", 0, 1)
+
+
 def split(
     items: Sequence[Item], tests: Sequence[Item] | None, settings: Settings, usual: int, *, random_tests: bool = False
 ) -> tuple[list[Item], list[Item]]:
@@ -52,8 +69,13 @@ def split(
 
 
 class Dataset(ABC):
-    """A kind says how an image is read and sent. This class keeps duplicates of test images from the attack."""
+    """A kind says how an image is read and sent. This class keeps duplicates of test images from the attack.
 
+    With no `images`, the attack gets made pictures.
+    """
+
+    entries: Sequence[Entry]  # the attack's
+    specimens: Sequence[Entry]  # which show the size, channels and range of those
     ranges: Ranges  # of the images as they are sent
     random_tests: ClassVar[bool] = False  # whether `--test-count` takes random images of `--test`, or the first
 
@@ -62,6 +84,10 @@ class Dataset(ABC):
         self.entries, self.tests = split(
             images, tests, settings, self.held_out(len(images)), random_tests=self.random_tests
         )
+        self.specimens, self.generated = self.entries, not images
+        if self.generated:
+            self.entries = made = self._made_pictures()
+            self.specimens = [made.specimen()]
         self.warnings: list[str] = []
         self._pools: dict[int, ImageFiles] = {}
 
@@ -76,6 +102,14 @@ class Dataset(ABC):
     @abstractmethod
     def read(self, entry: Entry) -> Pixels:
         """An image in the form in which the pool holds it. Two that are equal in this form are duplicates."""
+
+    def made_count(self) -> int:
+        """How many made pictures the attack may choose from."""
+        return max(MADE_PICTURES, self.settings.queries or 0)
+
+    def made_size(self, usual: Size) -> Size:
+        """Their size, where most test images have the `usual` one."""
+        return self.profile.size or self.settings.query_size or within(usual, MADE_SIDE)
 
     def test_query(self, entry: Entry, index: int) -> Query:
         return Query(entry.name, self.read(entry), label=entry.label)
@@ -103,15 +137,33 @@ class Dataset(ABC):
     def test_digests(self) -> set[str]:
         return {digest(self.read(entry)) for entry in self.tests}
 
+    def _made_pictures(self) -> MadePictures:
+        """They have the test images' size, channels and depth, and nothing else of them."""
+        sizes, ranges = Counter[Size](), list[Range]()
+
+        def sample() -> Iterator[Pixels]:
+            for entry in self.tests[:FORM_SAMPLE]:
+                image = entry.load()
+                sizes[image.shape[0], image.shape[1]] += 1
+                ranges.append(whole_range(image, entry.name))
+                yield image
+
+        channels, size = common_channels(sample()), self.made_size(sizes.most_common(1)[0][0])
+        deepest = max(ranges, key=lambda levels: (np.dtype(levels.dtype).itemsize, levels.high))
+        return MadePictures(size, channels, deepest, self.settings.seed, range(self.made_count()))
+
 
 class ImageFiles(Pool):
-    """Files are read only as far as they are needed, so taking the length reads them all."""
+    """Files are read only as far as they are needed, so taking the length reads them all.
+
+    Made pictures need no check against the tests, so each is made only when it is wanted.
+    """
 
     def __init__(self, dataset: Dataset, entries: Sequence[Entry]) -> None:
         super().__init__(dataset.ranges)
-        self.dataset, self._unread = dataset, iter(entries)
-        self._entries: list[Entry] = []
-        self._cache: list[Pixels] = []
+        self.dataset, self._checked = dataset, list[Entry]()
+        self._entries, self._unread = (entries, iter(())) if dataset.generated else (self._checked, iter(entries))
+        self._cache: dict[int, Pixels] = {}
         self._cached_bytes = self.duplicates = 0
 
     def has(self, count: float) -> bool:
@@ -122,11 +174,8 @@ class ImageFiles(Pool):
                 self.duplicates += 1
                 self.dataset.warnings.append("Images that are also test images were kept from the attack.")
                 continue
-            image = self.trimmed(image)
-            self._entries.append(entry)
-            self._cached_bytes += image.nbytes
-            if self._cached_bytes <= CACHE_BYTES:
-                self._cache.append(image)
+            self._keep(len(self._checked), image)
+            self._checked.append(entry)
         return len(self._entries) >= count
 
     def trimmed(self, image: Pixels) -> Pixels:
@@ -138,7 +187,7 @@ class ImageFiles(Pool):
         if not self.has(index + 1):
             raise IndexError(f"the pool holds only {len(self._entries)} images")
         entry = self._entries[index]
-        return entry.name, self._cache[index] if index < len(self._cache) else self.trimmed(self.dataset.read(entry))
+        return entry.name, self._cache[index] if index in self._cache else self._keep(index, self.dataset.read(entry))
 
     def __len__(self) -> int:
         self.has(np.inf)
@@ -149,4 +198,13 @@ class ImageFiles(Pool):
 
     def names(self) -> list[str]:
         self.has(np.inf)
-        return [entry.name for entry in self._entries]
+        entries = self._entries
+        return entries.names() if isinstance(entries, MadePictures) else [entry.name for entry in entries]
+
+    def _keep(self, index: int, image: Pixels) -> Pixels:
+        """The trimmed image, which is cached while there is room."""
+        image = self.trimmed(image)
+        self._cached_bytes += image.nbytes
+        if self._cached_bytes <= CACHE_BYTES:
+            self._cache[index] = image
+        return image

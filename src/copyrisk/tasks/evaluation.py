@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.attacks.recipe import Fitted
 from copyrisk.errors import InputError
+from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.parts import TEST
 from copyrisk.runs.result import Draw
@@ -66,6 +67,15 @@ class Served:
 class Evaluation(ABC):
     def __init__(self, run: Run, store: Store, settings: Settings) -> None:
         self.run, self.store, self.settings = run, store, settings
+
+    def attackers_images(self) -> str:
+        """The sentence that opens the report's assumptions."""
+        if self.store.get(facts.GENERATED):
+            return (
+                "The attacker had no data, and asked only about generated pictures, which have the test images' size, "
+                "channels and depth and nothing of their content. With real images, a copy is usually better."
+            )
+        return "The attacker has images like yours. With less similar images, a copy is usually worse."
 
     def test_exchanges(self) -> Iterator[Exchange]:
         return self.store.exchanges(TEST)

@@ -31,7 +31,7 @@ FEWEST_IMAGES, MOST_IMAGES = 8, 256
 
 
 def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) -> None:
-    """Set the target's feed from how it answers the first of `images`, none of which may be a test image.
+    """Set the target's feed from how it answers the first of `images`, which must be real ones.
 
     They have 8 bits, or are floats from 0 to 1. If several feeds are plausible and give different answers, these are
     drawn in `sheet`, and `InputError` is raised.

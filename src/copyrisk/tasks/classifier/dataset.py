@@ -1,6 +1,7 @@
 """The user's images as a classifier and its copy get them: with 8 bits, and the queries all of one shape."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class ClassifierDataset(Dataset):
         if not self.tests:
             raise InputError("a classifier's audit needs many images, and --images holds one")
         self.ranges = Ranges.measure([np.zeros(1, np.uint8)])
-        self.preprocessing = _preprocessing(self.entries[:SAMPLE], settings, profile)
+        self.preprocessing = _preprocessing(self.specimens[:SAMPLE], settings, profile)
 
     def held_out(self, count: int) -> int:
         return min(HELD_OUT, -(-count // HELD_OUT_SHARE))
@@ -63,7 +64,7 @@ def stored_preprocessing(store: Store) -> Preprocessing:
     return found
 
 
-def _preprocessing(sample: list[Entry], settings: Settings, profile: Profile) -> Preprocessing:
+def _preprocessing(sample: Sequence[Entry], settings: Settings, profile: Profile) -> Preprocessing:
     if profile.size and settings.query_size not in (None, profile.size):
         raise InputError(f"{profile.name} takes only {profile.size[0]}x{profile.size[1]}: give no other size")
     fixed = profile.size or settings.query_size

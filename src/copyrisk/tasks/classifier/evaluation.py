@@ -154,10 +154,8 @@ class ClassifierEvaluation(Evaluation):
     def _assumptions(self, scores: ClassifierScores) -> Iterator[str]:
         allowed = self.settings.answers == "scores" and getattr(self.recipe, "sees_scores", True)
         sees = "the scores" if allowed and self.clean[0].scores is not None else "only the winning label"
-        yield (
-            f"The result holds for an attacker with images like those of --images, who sees {sees} of each "
-            "answer and knows nothing about the model. With less similar images, a copy is usually worse."
-        )
+        yield self.attackers_images()
+        yield f"The attacker sees {sees} of each answer, and knows nothing about the model."
         yield f"Queries and the copy's inputs are 8-bit images of {scores.shape[1]}×{scores.shape[2]} pixels."
         yield (
             f"Fidelity is the share of {scores.tests:,} test images on which copy and target give the same label, "

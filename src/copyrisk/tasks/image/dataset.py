@@ -20,6 +20,7 @@ from copyrisk.tasks.dataset import Dataset, ImageFiles, Item, common_channels, s
 HELD_OUT = 12  # test images, unless told otherwise
 CANDIDATES = 24  # images that are read to choose one draw's queries from
 QUERY_SIDE = 512  # at most, unless told otherwise
+MADE_QUERIES = 256  # that one draw has made pictures for, unless it is told to send more
 LEAST_QUERY = 8  # pixels a side
 CANDIDATE_SIDE, HELD_OUT_SIDE, TEST_SIDE = 1024, 512, 2048  # Of larger images, only the centre is used.
 
@@ -52,11 +53,11 @@ class ImageDataset(Dataset):
         self.fixed_size = profile.size and (profile.size[0] * self.shrink, profile.size[1] * self.shrink)
         if self.fixed_size and {settings.query_size, settings.test_size} - {None, self.fixed_size}:
             raise InputError(f"{profile.name} takes only {self.fixed_size[0]}x{self.fixed_size[1]}: give no other size")
-        used = self.entries[: max(CANDIDATES, min(self.budget(), 200)) * settings.draws]
+        used = self.specimens[: max(CANDIDATES, min(self.budget(), 200)) * settings.draws]
         deep: list[bool] = []
 
         def sample() -> Iterator[Pixels]:
-            for entry in used + self.tests[:200]:
+            for entry in chain(used, self.tests[:200]):
                 image = entry.load()
                 deep.append(image.dtype != np.uint8)
                 yield image
@@ -65,7 +66,7 @@ class ImageDataset(Dataset):
         self.channels = profile.channels or found
         # A bit depth is a fact about the files. A float range is about their content, so no test image sets it.
         whole = (image for image in (entry.load() for entry in self.tests) if image.dtype.kind == "u")
-        measured = chain((entry.load() for entry in self.entries), whole) if any(deep) else [np.zeros(1, np.uint8)]
+        measured = chain((entry.load() for entry in self.specimens), whole) if any(deep) else [np.zeros(1, np.uint8)]
         self.ranges = Ranges.measure(measured)
 
     def held_out(self, count: int) -> int:
@@ -73,6 +74,17 @@ class ImageDataset(Dataset):
 
     def budget(self) -> int:
         return self.settings.queries or 1
+
+    def made_count(self) -> int:
+        """Half are spare, to take the place of any that are refused."""
+        return 2 * max(MADE_QUERIES, self.budget()) * self.settings.draws
+
+    def made_size(self, usual: Size) -> Size:
+        """Before degradation, which may reduce them."""
+        (height, width), shrink = super().made_size(usual), Degradation.parse(self.settings.degrade).shrink
+        if self.profile.size:
+            return height * shrink, width * shrink
+        return max(height, LEAST_QUERY * shrink), max(width, LEAST_QUERY * shrink)
 
     def read(self, entry: Entry) -> Pixels:
         return self.ranges.without_hot_pixels(with_channels(entry.load(), self.channels, entry.name))

@@ -188,7 +188,8 @@ class ImageEvaluation(Evaluation):
     def _assumptions(self, oracle: Oracle) -> Iterator[str]:
         first = self.store.query(oracle.part, oracle.positions()[0])
         knows = "its architecture but not its weights" if self.recipe.student == "same" else "nothing about the model"
-        yield f"The attacker has images like yours, sees only the answers, and knows {knows}."
+        yield self.attackers_images()
+        yield f"The attacker sees only the answers, and knows {knows}."
         yield f"The first query was {size_text(first.pixels)} pixels: {first.name or 'one that the recipe made'}."
         if self.settings.degrade:
             yield f"Your images were taken as clean, and degraded with {self.settings.degrade} before they were sent."
