@@ -1,7 +1,11 @@
+import os
 import sys
 from dataclasses import dataclass
 
 import pytest
+
+# No audit downloads the default public models, in this process or another.
+os.environ["COPYRISK_PUBLIC_LIST"] = os.devnull
 
 
 @dataclass

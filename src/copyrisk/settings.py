@@ -1,6 +1,7 @@
 """The choices that shape an audit's result. This file is light enough to import for `--help`."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -14,13 +15,16 @@ Device = Literal["cpu", "cuda", "mps"]
 Verdict = Literal["copied", "no-query-needed", "partly-copied", "not-copied", "unscored"]
 Size = tuple[int, int]
 Plugin = str | Callable[..., Any]  # a built-in one's name, FILE.py:NAME, or the function itself
+Public = str | os.PathLike[str] | Callable[..., Any]  # a local model in any form, or a folder of them
 
+NO_DEFAULTS = "none"  # as a public model, switches off the ones that are tried by default
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # most severe first
 
 # These shape the fit or the verdict, but not which answers are needed.
-FIT_ONLY = ("recipe", "student", "seconds", "steps", "seed", "threshold", "defence")
+FIT_ONLY = ("recipe", "student", "seconds", "steps", "seed", "threshold", "defence", "public")
 # These only overrule a check, so a run that it stopped resumes with them and keeps its answers.
 OVERRULING = ("kind", "trust_answers")
+REPEATABLE = ("defence", "public")
 
 
 class Options(TypedDict, total=False):
@@ -43,6 +47,7 @@ class Options(TypedDict, total=False):
     threshold: float | None
     align: bool | None
     defence: Plugin | Sequence[Plugin] | None
+    public: Public | Sequence[Public] | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class Settings:
     threshold: float | None = None
     align: bool = True
     defence: tuple[Plugin, ...] | None = None
+    public: tuple[Public, ...] | None = None
     given: frozenset[str] = field(default=frozenset(), compare=False)
 
     @classmethod
@@ -79,8 +85,10 @@ class Settings:
                 given[name] = parse_size(value, flag(name))
             elif value is not None:
                 given[name] = check_type(name, value, types[name])
-        if specs := given.pop("defence", None):
-            given["defence"] = (specs,) if isinstance(specs, str) or callable(specs) else tuple(specs)
+        for name in REPEATABLE:
+            value = given.pop(name, ())
+            if specs := tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,):
+                given[name] = specs
         return cls(**given, given=frozenset(given))
 
     def __post_init__(self) -> None:
@@ -94,14 +102,14 @@ class Settings:
 
     def values(self) -> dict[str, Any]:
         """Every option as it is stored with a run, where a function is known by its name."""
-        named = replace(
-            self, recipe=plugin_name(self.recipe), defence=self.defence and tuple(map(plugin_name, self.defence))
-        )
+        several: dict[str, Any] = {name: getattr(self, name) for name in REPEATABLE}
+        several = {name: each and tuple(map(plugin_name, each)) for name, each in several.items()}
+        named = replace(self, recipe=plugin_name(self.recipe), **several)
         return {option.name: getattr(named, option.name) for option in fields(self) if option.name != "given"}
 
 
-def plugin_name(plugin: Plugin) -> str:
-    return plugin if isinstance(plugin, str) else getattr(plugin, "__name__", type(plugin).__name__)
+def plugin_name(plugin: Plugin | Public) -> str:
+    return getattr(plugin, "__name__", type(plugin).__name__) if callable(plugin) else os.fspath(plugin)
 
 
 def flag(name: str) -> str:

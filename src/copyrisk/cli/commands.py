@@ -57,6 +57,9 @@ def audit(
     defence: Annotated[
         list[str] | None, about("One from `list defences`, all, or FILE.py:NAME. Repeatable.", "SPEC")
     ] = None,
+    public: Annotated[
+        list[str] | None, about("A model that anyone can download, a folder of them, or none. Repeatable.", "MODEL")
+    ] = None,
     recipe: Annotated[str | None, about("The attack: fast (the default), paper or FILE.py:NAME.", "RECIPE")] = None,
     student: Annotated[str | None, about("See `copyrisk list students`.", "NAME")] = None,
     seconds: Annotated[float | None, about("Time to fit one copy. Default: 20 for fast.", "S")] = None,

@@ -60,6 +60,8 @@ class Candidates:
         for name, plugins in (("recipe_code", [settings.recipe]), ("defence_code", settings.defence or ())):
             if found := [digest for plugin in plugins if (digest := _digest(plugin))]:
                 digests[name] = " ".join(found)
+        if public := task.public.digest():
+            digests["public_models"] = public
         return {name: value for name, value in settings.values().items() if name not in OVERRULING} | digests
 
     def _make(self, kind: str) -> Task | InputError:

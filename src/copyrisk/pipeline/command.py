@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from copyrisk.images.generated import path_text
-from copyrisk.settings import Settings, flag
+from copyrisk.settings import REPEATABLE, Settings, flag
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.http.arguments import endpoint_words
 from copyrisk.targets.http.options import Endpoint
@@ -21,9 +21,9 @@ def command_line(target: Any, paths: dict[str, Any], settings: Settings, feed: F
             continue
         if isinstance(value, bool):
             words.append(flag(name if value else f"no_{name}"))
-        elif name in ("recipe", "defence"):
-            plugins = [settings.recipe] if name == "recipe" else settings.defence or ()
-            words += [word for one in plugins for word in (flag(name), one if isinstance(one, str) else "FILE.py:NAME")]
+        elif name in ("recipe", *REPEATABLE):
+            plugins = [settings.recipe] if name == "recipe" else getattr(settings, name) or ()
+            words += [word for one in plugins for word in (flag(name), _path(one, "FILE.py:NAME"))]
         else:
             words += [
                 flag(name),

@@ -10,6 +10,7 @@ from copyrisk.attacks.oracle import Oracle
 from copyrisk.progress import SCORING, Progress
 from copyrisk.reports import wording
 from copyrisk.reports.page import unit_of
+from copyrisk.reports.public import public_warnings
 from copyrisk.runs import facts
 from copyrisk.runs.manifest import stamp
 from copyrisk.runs.parts import DRAWS
@@ -77,6 +78,7 @@ def judged(
         needed=Needed(queries=queries) if fidelity.value >= threshold else None,
         warnings=list(dict.fromkeys([*_warnings(task, evaluation, draws), *findings.warnings])),
         assumptions=[*findings.assumptions, *wording.method(metric, unit_of(task.name), len(draws))],
+        public=task.public.trials,
         command=command,
         **details,
     )
@@ -100,6 +102,7 @@ def _warnings(task: Task, evaluation: Evaluation, draws: list[Draw]) -> Iterator
     for draw in draws:
         yield from draw.warnings
     yield from evaluation.store.warnings()
+    yield from public_warnings(task.public.trials)
     if refusals := evaluation.store.refusals():
         names = ", ".join(name or "a made query" for name, _ in refusals[:NAMED_REFUSALS])
         more = f" and {len(refusals) - NAMED_REFUSALS:,} more" if len(refusals) > NAMED_REFUSALS else ""

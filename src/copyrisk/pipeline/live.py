@@ -177,6 +177,7 @@ class Live(AnswerSource):
 
     def _plan(self, store: Store, task: Task) -> None:
         dataset, profile = self.dataset, self.target.describe()
+        task.public.check(dataset.pool(1))
         self.ledger.plan(TEST, dataset.test_queries(), len(dataset.tests))
         for draw in range(1, self.settings.draws + 1):
             self.ledger.plan(draw_part(draw), self.opening(task, dataset, draw) or (), dataset.budget())

@@ -10,6 +10,7 @@ from copyrisk.errors import InputError
 from copyrisk.runs.classifier import ClassifierScores
 from copyrisk.runs.defended import DefenceResult
 from copyrisk.runs.image import ImageScores
+from copyrisk.runs.public import PublicTrial
 from copyrisk.runs.schema import FORMAT
 from copyrisk.settings import VERDICTS, Verdict
 from copyrisk.targets.feed import Feed
@@ -85,6 +86,7 @@ class Result(BaseModel):
     draws: list[Draw]
     curve: list[CurvePoint] = []
     needed: Needed | None = None
+    public: list[PublicTrial] = []
     images: ImageScores | None = None
     classifier: ClassifierScores | None = None
     details: JsonValue = None  # of a kind that has no field of its own

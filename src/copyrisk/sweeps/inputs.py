@@ -35,6 +35,7 @@ class File:
     part: str = ""  # the rest of that, `:name` in a Python file, or `#first-last` of a stack's pages
     optional: bool = False  # a study's: without it a cell is not run, and has not failed
     listing: bool = False  # a text file that names images
+    models: bool = False  # whether a folder holds models, and not images
 
     @classmethod
     def find(cls, text: str, folders: Sequence[Path], optional: bool, images: bool) -> Self:
@@ -50,6 +51,8 @@ class File:
         if not self.path.is_dir():
             weights = external_data(self.path) if self.path.suffix.lower() == ".onnx" else []
             return [self.path, *weights, *self._listed()]
+        if self.models:
+            return sorted(path for path in self.path.rglob("*") if path.is_file())
         if (self.path / "run.json").exists():
             return [self.path / "run.json", *self.path.glob("ledger.sqlite*")]
         return list(dict.fromkeys(entry.path for entry in list_images(self.path) if entry.path))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, get_type_hints
@@ -13,13 +13,14 @@ from copyrisk.api.audit import AuditOptions
 from copyrisk.errors import InputError
 from copyrisk.images.generated import means_generated
 from copyrisk.registry import TRAINERS, load
+from copyrisk.settings import NO_DEFAULTS, REPEATABLE
 from copyrisk.sweeps import work
 from copyrisk.sweeps.inputs import LOGO, NAMED, File, Made, changed
 from copyrisk.targets.http.options import Endpoint
 from copyrisk.targets.load import HUBS
 
 # A file cannot hold a function, so its plug-ins are named as FILE.py:NAME.
-OPTIONS = get_type_hints(AuditOptions) | {"recipe": str, "defence": str | list[str]}
+OPTIONS = get_type_hints(AuditOptions) | {"recipe": str, "defence": str | list[str], "public": str | list[str]}
 SET_BY_SWEEP = ("out", "overwrite", "device", "progress", "return")  # a trainer's arguments that a sweep sets
 Table = dict[str, Any]
 PATHS: dict[str, Any] = {
@@ -87,10 +88,12 @@ class Reader:
             return Endpoint(value) if "://" in value else value if value.startswith(HUBS) else self._file(value)
 
         def found(each: Any) -> Any:
+            if name == "public":
+                return each if each == NO_DEFAULTS or each.startswith(HUBS) else replace(self._file(each), models=True)
             named = name != "label" and isinstance(each, str) and (NAMED.fullmatch(each) or LOGO.fullmatch(each))
             return self._file(each, images=name != "files") if named or name in PATHS else each
 
-        return changed([value] if name == "defence" and isinstance(value, str) else value, found)
+        return changed([value] if name in REPEATABLE and isinstance(value, str) else value, found)
 
     def _file(self, text: str, images: bool = False) -> File:
         if "://" in text or "\0" in text:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from copyrisk.devices import current_device
 from copyrisk.errors import InputError, brief
@@ -50,7 +50,11 @@ def open_timm(name: str) -> HubTarget:
     config = timm.data.resolve_model_data_config(model)
     feed, channels = Feed(UNIT, tuple(config["mean"]), tuple(config["std"])), config["input_size"][0]
     profile = Profile(f"timm:{name}", of_object(model), channels, batch=BATCH, kind="classifier", feed=feed, exact=True)
-    return HubTarget(model, timm.data.create_transform(**config), profile)
+    target = HubTarget(model, timm.data.create_transform(**config), profile)
+    target.origin = model
+    if subset := timm.data.infer_imagenet_subset(model):
+        target.classes = tuple(timm.data.ImageNetInfo(subset).label_descriptions())
+    return target
 
 
 def open_hugging_face(name: str) -> LocalTarget:
@@ -78,15 +82,27 @@ def open_hugging_face(name: str) -> LocalTarget:
         exact=True,
     )
 
-    def run(x: Tensor) -> Tensor:
-        return model(pixel_values=x.to(model.dtype))["logits" if classifier else "reconstruction"]
+    network = _Transformer(model, "logits" if classifier else "reconstruction")
 
     def preprocess(image: Image.Image) -> Tensor:
         return processor(image, return_tensors="pt").pixel_values[0]
 
     if classifier:
-        return HubTarget(run, preprocess, replace(profile, batch=BATCH, kind="classifier"))
-    return LocalTarget(lambda x: run(x.to(model.device)), replace(profile, kind="image"))
+        target: LocalTarget = HubTarget(network, preprocess, replace(profile, batch=BATCH, kind="classifier"))
+        target.classes = tuple(name for _, name in sorted(config.id2label.items()))
+    else:
+        target = LocalTarget(network, replace(profile, kind="image"))
+    target.origin = network
+    return target
+
+
+class _Transformer(nn.Module):
+    def __init__(self, model: Any, output: str) -> None:
+        super().__init__()
+        self.model, self.output = model, output
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model(pixel_values=x.to(self.model.device, self.model.dtype))[self.output]
 
 
 @contextmanager

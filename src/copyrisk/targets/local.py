@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ class LocalTarget(Target):
         self.feed_in_doubt = False  # whether what `feed` leaves open may well differ from the default
         self.intermediate: set[str] = set()  # outputs that are known not to be the answer
         self.notes: tuple[str, ...] = ()  # on how the feed was found, which go with each reply
-        self._model = model
+        self.origin: Callable[[Tensor], Any] | Path | None = None  # the PyTorch code or ONNX file that `model` runs
+        self.classes: tuple[str, ...] | None = None  # their names, if the publisher gives any
+        self.model = model
         self._multiple = 1
         self._takes_batches: bool | None = None  # until one image has been answered alone
 
@@ -159,4 +162,4 @@ class LocalTarget(Target):
 
     def _call(self, x: Tensor) -> Outputs:
         with torch.no_grad():
-            return named(self._model(x.clone()))
+            return named(self.model(x.clone()))

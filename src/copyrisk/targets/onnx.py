@@ -47,7 +47,7 @@ def open_onnx(path: Path, feed: Feed) -> LocalTarget:
     stated = from_metadata(model).over(from_quantiser(model.graph, entry.name, declared(shape, feed)[1]))
     target = file_target(path, run, shape, feed, stated.over(BYTES) if entry.type == "tensor(uint8)" else stated)
     target.intermediate = intermediate_outputs(model.graph, entry.name) if len(outputs) > 1 else set()
-    weights = external_data(path)
+    target.origin, weights = path, external_data(path)
     kind = _kind(outputs[0].shape) if len(outputs) == 1 else None
     target.profile = replace(target.profile, kind=kind, side_files=of_files(weights) if weights else None)
     return target

@@ -17,17 +17,15 @@ Outputs = dict[str, NDArray[Any]]
 
 def named(returned: Any) -> Outputs:
     """A tuple's members are named by their index, and nested ones by a dotted path."""
-    if not (outputs := _arrays(returned, "")):
+    if not (outputs := {name: _array(value) for name, value in leaves(returned).items()}):
         raise Unusable(f"returned a {type(returned).__name__}", "it must give a tensor or an array, or several")
     return outputs
 
 
-def _arrays(value: Any, name: str) -> Outputs:
-    if isinstance(value, Tensor):
-        value = value.detach().cpu()
-        value = (value.float() if value.is_floating_point() else value).numpy()
-    if _is_numbers(value):
-        return {name or "0": np.asarray(value)}
+def leaves(value: Any, name: str = "") -> dict[str, Any]:
+    """The tensors and arrays in what a model returned, under the names that `named` gives them."""
+    if isinstance(value, Tensor) or _is_numbers(value):
+        return {name or "0": value}
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     elif is_dataclass(value):
@@ -35,7 +33,14 @@ def _arrays(value: Any, name: str) -> Outputs:
     members = (
         value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list | tuple) else ()
     )
-    return {path: array for key, each in members for path, array in _arrays(each, f"{name}.{key}".lstrip(".")).items()}
+    return {path: leaf for key, each in members for path, leaf in leaves(each, f"{name}.{key}".lstrip(".")).items()}
+
+
+def _array(value: Any) -> NDArray[Any]:
+    if isinstance(value, Tensor):
+        value = value.detach().cpu()
+        return (value.float() if value.is_floating_point() else value).numpy()
+    return np.asarray(value)
 
 
 def _is_numbers(value: Any) -> bool:

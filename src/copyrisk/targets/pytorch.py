@@ -25,12 +25,15 @@ def open_callable(model: Callable[..., Any], feed: Feed) -> LocalTarget:
     model = model.module() if isinstance(model, ExportedProgram) else model
     profile = Profile(getattr(model, "__name__", type(model).__name__), of_object(model), batch=BATCH, feed=feed)
     if not isinstance(model, nn.Module):
-        return LocalTarget(model, profile)
-    if shape := exported_shape(model):
-        return shaped_target(as_served(model), shape, profile)
-    # A compiled network cannot be given new weights, so no student can share its architecture.
-    compiled = any(isinstance(layer, torch.jit.ScriptModule | GraphModule) for layer in model.modules())
-    return LocalTarget(as_served(model), profile, None if compiled else model)
+        target = LocalTarget(model, profile)
+    elif shape := exported_shape(model):
+        target = shaped_target(as_served(model), shape, profile)
+    else:
+        # A compiled network cannot be given new weights, so no student can share its architecture.
+        compiled = any(isinstance(layer, torch.jit.ScriptModule | GraphModule) for layer in model.modules())
+        target = LocalTarget(as_served(model), profile, None if compiled else model)
+    target.origin = model
+    return target
 
 
 def open_python(reference: Reference, feed: Feed) -> LocalTarget:

@@ -15,7 +15,7 @@ from copyrisk.targets.base import Profile
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.fingerprint import of_files
 from copyrisk.targets.local import LocalTarget
-from copyrisk.targets.model_file import file_target
+from copyrisk.targets.model_file import Shape, file_target
 from copyrisk.targets.pytorch import as_served, exported_shape
 
 
@@ -40,7 +40,7 @@ def _open_exported(path: Path, feed: Feed) -> LocalTarget:
         raise InputError(f"{path} is no torch.export program that can be run: {brief(error)}") from error
     if not (shape := exported_shape(model)):
         raise InputError(f"{path} must take one batch of images: wrap it in file.py:name")
-    return file_target(path, as_served(model), shape, feed, Feed())
+    return _module_target(path, model, shape, feed)
 
 
 def _open_script(path: Path, feed: Feed) -> LocalTarget:
@@ -51,7 +51,13 @@ def _open_script(path: Path, feed: Feed) -> LocalTarget:
         raise InputError(f"{path} is no TorchScript model that can be run: {brief(error)}") from error
     channels = _channels(model)
     shape = [None, None, None, channels] if feed.layout == "NHWC" else [None, channels, None, None]
-    return file_target(path, as_served(model), shape, feed, Feed())
+    return _module_target(path, model, shape, feed)
+
+
+def _module_target(path: Path, model: nn.Module, shape: Shape, feed: Feed) -> LocalTarget:
+    target = file_target(path, as_served(model), shape, feed, Feed())
+    target.origin = model
+    return target
 
 
 def _channels(model: nn.Module) -> int | None:
@@ -88,4 +94,6 @@ def _open_checkpoint(path: Path, feed: Feed) -> LocalTarget:
         raise InputError(f"{path} needs a mask beside each image: wrap it in a file.py:name")
     model.eval()
     profile = Profile(path.name, of_files([path]), model.input_channels, kind="image", feed=feed, exact=True)
-    return LocalTarget(lambda x: model(x.to(model.device)), profile, model.model)
+    target = LocalTarget(lambda x: model(x.to(model.device)), profile, model.model)
+    target.origin = model.model
+    return target

@@ -15,6 +15,7 @@ from copyrisk.defences.specs import Catalogue, chosen
 from copyrisk.errors import InputError, WrongKind
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.sources import Entry, Source
+from copyrisk.public.models import PublicModels
 from copyrisk.registry import KINDS, Kind, Student, load
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
@@ -47,6 +48,7 @@ class Task(ABC):
     def __init__(self, name: str, settings: Settings, module: nn.Module | None = None) -> None:
         self.name, self.settings = name, settings
         self.defences = chosen(settings.defence or (), self.catalogue, self.noun)
+        self.public = PublicModels(settings.public or ())  # Call it with the attack's images and a test of what suits.
         self.recipe = self._recipe()
 
     @property

@@ -36,12 +36,7 @@ def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) ->
     They have 8 bits, or are floats from 0 to 1. If several feeds are plausible and give different answers, these are
     drawn in `sheet`, and `InputError` is raised.
     """
-    known = target.feed
-    if known.scaled and (known.output_range or target.profile.kind == "classifier"):
-        return
-    rest = iter(images)
-    first = list(islice(rest, 4))
-    outcome = _Probe(target, first, rest).outcome() if first else Outcome()
+    known, outcome = target.feed, plausible_feeds(target, images)
     # A module or function has promised to take 0 to 1, so only its owner can say that it takes something else.
     promised = not (target.feed_in_doubt or known.scaled)
     if len(outcome.leaders) > 1 or (promised and any(each.feed.scaling != PLAIN for each in outcome.leaders)):
@@ -52,6 +47,16 @@ def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) ->
     for leader in outcome.leaders:
         target.feed = leader.feed.over(known)
         target.notes += _notes(leader.feed, known, outcome.runner_up)
+
+
+def plausible_feeds(target: LocalTarget, images: Iterable[Pixels]) -> Outcome:
+    """The trial that `work_out_feed` acts on. It changes nothing."""
+    known = target.feed
+    if known.scaled and (known.output_range or target.profile.kind == "classifier"):
+        return Outcome()
+    rest = iter(images)
+    first = list(islice(rest, 4))
+    return _Probe(target, first, rest).outcome() if first else Outcome()
 
 
 def _notes(found: Feed, known: Feed, runner_up: Feed | None) -> tuple[str, ...]:

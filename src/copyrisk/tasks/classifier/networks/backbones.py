@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from copyrisk.targets.download import from_hub
 from copyrisk.tasks.classifier.networks.convnet import whitening
 from copyrisk.tasks.classifier.networks.resize import Resize
 
@@ -129,17 +130,8 @@ BACKBONES: dict[str, type[Backbone]] = {"resnet": ResNet, "dino": Dino, "patches
 @cache
 def downloaded(repository: str) -> dict[str, Tensor]:
     """Published weights, or none if they are neither on this machine nor within reach."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-
-    file = "model.safetensors"
-    if not isinstance(path := try_to_load_from_cache(repository, file), str):
-        try:
-            # A download retries for a long time before it gives up; this fails at once when offline.
-            get_hf_file_metadata(hf_hub_url(repository, file), timeout=5)
-            path = hf_hub_download(repository, file)
-        except Exception:  # the hub's errors come from whichever HTTP library its version uses
-            return {}
-    return load_file(path)
+    path = from_hub(repository, "model.safetensors")
+    return load_file(path) if path else {}
 
 
 def _empty(name: str, **options: int) -> nn.Module:

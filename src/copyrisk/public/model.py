@@ -1,0 +1,85 @@
+"""A public model as the tasks see it."""
+
+import copy
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from copyrisk.devices import isolated, on_device
+from copyrisk.images.pixels import LUMA
+from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
+from copyrisk.public.fed import Asked, Fed, agree
+from copyrisk.public.signature import Signature
+
+
+class PublicModel(nn.Module):
+    """Takes float N×C×H×W in [0, 1]. Gives pictures in the same convention, not clipped, or N×classes scores.
+
+    The scores are the publisher's own, so they may be logits or probabilities. `classes` names them, if the model
+    does. To fine-tune one, train a deep copy of it. Its normalisation statistics stay fixed, and dropout stays off.
+    """
+
+    def __init__(
+        self, name: str, net: Fed | Asked, own: Signature, channels: int, classes: tuple[str, ...] | None = None
+    ) -> None:
+        super().__init__()
+        self.name, self.net, self.classes = name, net, classes
+        self.signature, self._own = own.on(channels), own
+        self.register_buffer("luma", torch.tensor(LUMA)[:, None, None], persistent=False)
+        self.eval()
+
+    luma: Tensor
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = mode
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        own, (count, _, height, width) = self._own, x.shape
+        if own == self.signature:
+            return self.net(x)
+        if own.inputs == 3:
+            y = self.net(x.expand(-1, 3, -1, -1))
+            return self._grey(y) if own.scale else y
+        if not own.scale:
+            return self.net(self._grey(x))
+        return self.net(x.reshape(count * 3, 1, height, width)).reshape(count, 3, height * own.scale, width * own.scale)
+
+    @cached_property
+    def trainable(self) -> bool:
+        """Whether gradients reach its parameters."""
+        parameters = list(self.parameters())
+        if not parameters:
+            return False
+        with isolated():
+            try:
+                y = self(self._example(1, 0).to(self.luma.device))
+                return any(each is not None for each in torch.autograd.grad(y.sum(), parameters, allow_unused=True))
+            except RuntimeError:
+                return False
+
+    @cached_property
+    def exportable(self) -> bool:
+        """Whether it can be written as ONNX with free sizes. Finding out takes seconds, so ask only of the best."""
+        if isinstance(self.net, Asked):
+            return False
+        with tempfile.TemporaryDirectory() as folder, on_device("cpu"), isolated(), torch.no_grad():
+            path = Path(folder) / "model.onnx"
+            try:
+                model = copy.deepcopy(self).cpu()
+                export_onnx(model, self._example(2, self.net.multiple + 10), path)
+                graph, scale = OnnxModule(path), self.signature.scale
+                return all(agree(graph(x), model(x), scale) for x in (self._example(1, 0), self._example(3, -11)))
+            except Exception:  # The exporter and the runtime fail in many ways, and all mean the same here.
+                return False
+
+    def _example(self, count: int, more: int) -> Tensor:
+        height, width = self.net.size
+        return torch.rand(count, self.signature.inputs, max(height + more, 9), max(width + more, 9))
+
+    def _grey(self, x: Tensor) -> Tensor:
+        return (x * self.luma).sum(1, keepdim=True)
