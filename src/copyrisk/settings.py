@@ -25,6 +25,10 @@ FIT_ONLY = ("recipe", "student", "seconds", "steps", "seed", "threshold", "defen
 # These only overrule a check, so a run that it stopped resumes with them and keeps its answers.
 OVERRULING = ("kind", "trust_answers")
 REPEATABLE = ("defence", "public")
+# These are no part of what a run is an audit of.
+INCIDENTAL = (*OVERRULING, "price")
+# A run goes on under new values of these if it is given more queries.
+BUDGET = ("queries", "seconds", "steps")
 
 
 class Options(TypedDict, total=False):
@@ -45,6 +49,7 @@ class Options(TypedDict, total=False):
     draws: int | None
     seed: int | None
     threshold: float | None
+    price: float | None
     align: bool | None
     defence: Plugin | Sequence[Plugin] | None
     public: Public | Sequence[Public] | None
@@ -69,6 +74,7 @@ class Settings:
     draws: int = 1
     seed: int = 0
     threshold: float | None = None
+    price: float | None = None
     align: bool = True
     defence: tuple[Plugin, ...] | None = None
     public: tuple[Public, ...] | None = None
@@ -95,6 +101,8 @@ class Settings:
         for name in ("queries", "test_count", "seconds", "steps", "draws", "threshold"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{flag(name)} must be a positive number, not {value}")
+        if self.price is not None and not 0 <= self.price < math.inf:
+            raise InputError(f"--price must be zero or a positive number, not {self.price}")
         if self.seed not in range(2**32):
             raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}")
         if self.seconds and self.steps:

@@ -138,7 +138,7 @@ def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkey
         monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device, fast=threads > 1: fast)
         with pytest.raises(KeyboardInterrupt):
             copyrisk.audit(curved, IMAGES, seconds=100, out=tmp_path, progress=stop_after_two_steps)
-        steps.append(torch.load(tmp_path / "fitting/1/checkpoint.pt")["step"])
+        steps.append(torch.load(tmp_path / "fitting/1/1/checkpoint.pt")["step"])
     assert steps[1] > steps[0]
 
 
@@ -146,7 +146,7 @@ def test_a_run_records_its_version_its_date_its_feed_and_the_order_of_its_answer
     began = datetime.now(UTC).replace(microsecond=0)
     copyrisk.audit(curved, IMAGES, out=tmp_path, **QUICK)
     stored = json.loads((tmp_path / "result.json").read_text())
-    assert (stored["format"], stored["version"]) == (2, version("copyrisk")) and stored["feed"] is not None
+    assert (stored["format"], stored["version"]) == (3, version("copyrisk")) and stored["feed"] is not None
     with closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as db:
         parts, times = zip(*db.execute("SELECT part, time FROM answers ORDER BY sequence"), strict=True)
     assert (parts[0], parts[-1]) == ("test", "draw-1") and list(times) == sorted(times)

@@ -15,6 +15,7 @@ from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.command import command_line
 from copyrisk.pipeline.comparison import compared
 from copyrisk.pipeline.cost import Cost, cost
+from copyrisk.pipeline.curve import priced
 from copyrisk.pipeline.fitting import Fitter
 from copyrisk.pipeline.judging import judged
 from copyrisk.pipeline.live import Live
@@ -57,8 +58,9 @@ def audit(
     """Copy a model from its answers, and say how well that went.
 
     Give a `target` with `images`, or a before/after `pair`, or an earlier run to `reuse`. The same call on the same
-    `out` resumes it, and `fresh` sets aside what `out` holds. Without `out`, the run goes to a new temporary folder.
-    With `images="generated"`, the attack asks only about made pictures, and `test` is needed.
+    `out` resumes it, a higher `queries` goes on from where it ended, and `fresh` sets aside what `out` holds.
+    Without `out`, the run goes to a new temporary folder. With `images="generated"`, the attack asks only about made
+    pictures, and `test` is needed.
 
     Raises `InputError` for bad input and `TargetError` if the model fails. Neither loses an answer.
     """
@@ -73,10 +75,14 @@ def audit(
         paths = {"images": images, "test": test, "pair": pair, "test_pair": test_pair}
         command = command_line(target, paths | {"reuse": earlier and earlier.path, "out": run.path}, given, feed)
         with run.claimed(source.name, identity, fresh=fresh) as store:
+            source.resume(store)
             source.settle_feed(run, store, candidates, progress)
             source.check_unchanged(run, store)
+            run.go_on(identity)
             if not run.finished:
                 run.finish(_attack(run, store, source, candidates, command, progress))
+            elif given.price not in (None, run.result().price):
+                run.finish(priced(run.result(), given.price).model_copy(update={"command": command}))
             result = run.result()
             if not result.report.exists():
                 write_report(run)
@@ -92,16 +98,18 @@ def _attack(
         source.check_answers(store, task)
         store.set(facts.CHECKED, True)
 
-    # For each draw, the recipe is handed an oracle, a pool and a budget, and returns a copy.
-    fitter, oracles, draws = Fitter(run, store, task, progress), [], []
-    for draw in range(1, source.settings.draws + 1):
-        oracles.append(source.oracle(store, task, draw))
-        draws.append(fitter.copy(draw, oracles[-1]))
+    # At each rung, the recipe is handed an oracle, a pool and a budget, and returns a copy.
+    fitter, oracles = Fitter(run, store, task, progress), [source.oracle(store, task, 1)]
+    draws = [fitter.climb(1, oracles[0], may_stop=source.may_stop)]
+    top = draws[0].climb[-1].queries
+    for draw in range(2, source.settings.draws + 1):  # The other draws climb as far as the first.
+        oracles.append(source.oracle(store, task, draw).up_to(top))
+        draws.append(fitter.climb(draw, oracles[-1], may_stop=False))
     source.finish(store)
 
     # The copies and the no-query baselines are scored on the test answers.
     evaluation = task.evaluation(run, store)
-    verdict = judged(task, evaluation, draws, oracles[0], command, progress)
+    verdict = judged(task, evaluation, draws, oracles[0].up_to(top), command, progress)
     if not task.defences:
         return verdict.result
 

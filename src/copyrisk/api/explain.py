@@ -147,5 +147,5 @@ def _own_audit(target: Model, images: Source, run: Run, options: Any, progress: 
     """Only the copy is wanted, so odd answers do not stop it."""
     if isinstance(target, Endpoint) and target.rate:
         time.sleep(1 / target.rate)  # the audit keeps its own pace, and knows nothing of the last probe
-    audit(target, images, out=run.path, trust_answers=True, progress=progress, **options)
+    audit(target, images, out=run.path, queries=1, trust_answers=True, progress=progress, **options)
     return run

@@ -52,9 +52,18 @@ class Milestones(State):
 class FirstFit:
     """The undefended fit that a fit against a defence repeats."""
 
-    folder: Path
-    steps: int
+    folder: Path  # that its rungs shared
+    steps: int  # of the same rung
     rows: Sequence[int]  # which of its answered queries the repeat has, counted from 0
+
+
+@dataclass(frozen=True)
+class Top:
+    """The limits of a whole climb."""
+
+    queries: int
+    seconds: float | None
+    steps: int | None
 
 
 @dataclass
@@ -69,6 +78,9 @@ class Budget:
     progress: Progress = silent
     stage: str = FITTING
     first_fit: FirstFit | None = None
+    previous: Path | None = None  # the stored copy of the rung below
+    common: Path | None = None  # the folder that the rungs of a climb share
+    limits: Top | None = None  # of the climb
     step: int = 0  # how many have been taken
     reserve: float = 0  # the seconds that the recipe needs after its last step
     _start: float = field(default_factory=time.perf_counter, repr=False)
@@ -81,9 +93,17 @@ class Budget:
         return time.perf_counter() - self._start
 
     @property
+    def climb(self) -> Path:
+        return self.common or self.folder
+
+    @property
+    def top(self) -> Top:
+        return self.limits or Top(self.queries, self.seconds, self.steps)
+
+    @property
     def shared(self) -> Path:
         """The folder for what does not depend on the answers, which fits against defences take from the first."""
-        return self.first_fit.folder if self.first_fit else self.folder
+        return self.first_fit.folder if self.first_fit else self.climb
 
     @contextmanager
     def paused(self) -> Iterator[None]:

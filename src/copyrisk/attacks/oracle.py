@@ -1,11 +1,13 @@
 """The target as an attack sees it."""
 
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
+from typing import Self
 
 from torch import Tensor
 
@@ -25,7 +27,8 @@ class Oracle:
     """It stores each answer, and refuses to pass the budget. That of a resumed run begins with answers already there.
 
     Without a `ledger` nothing can be bought, and the stored answers are the whole budget. Without a `pool`, the
-    stored queries are the pool. The fit's clock stands still while the target is being waited for.
+    stored queries are the pool. The fit's clock stands still while the target is being waited for. `check` is called
+    after each purchase.
     """
 
     def __init__(
@@ -36,17 +39,27 @@ class Oracle:
         pool: Pool | None = None,
         ledger: Ledger | None = None,
         budget: int = 0,
+        check: Callable[[], None] = lambda: None,
     ) -> None:
         self._store, self.part, self.answers, self._ledger = store, part, answers, ledger
         self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext
+        self._check = check
         if ledger:
             self._buy(ledger)  # These are the queries that were written down beforehand.
-        self.budget = budget if ledger else len(self)
+        self.budget = budget if ledger else store.answered(part)
         self.pool = StoredPool(self, store.get(facts.RANGES) or Ranges()) if pool is None else pool
 
     def __len__(self) -> int:
         """How many answers there are."""
-        return self._store.answered(self.part)
+        return min(self._store.answered(self.part), self.budget)
+
+    def up_to(self, queries: int) -> Self:
+        """The same oracle with a lower budget. It shows only so many of the stored answers."""
+        lower = copy.copy(self)
+        lower.budget = min(queries, self.budget)
+        if isinstance(self.pool, StoredPool) and lower.budget < self.budget:
+            lower.pool = StoredPool(lower, self.pool.ranges)
+        return lower
 
     @property
     def remaining(self) -> int:
@@ -94,13 +107,13 @@ class Oracle:
 
     def positions(self) -> list[int]:
         """Where the answered queries stand among all that were sent."""
-        return self._store.positions(self.part)
+        return self._store.positions(self.part)[: self.budget]
 
     def names(self) -> list[str]:
-        return self._store.names(self.part)
+        return self._store.names(self.part)[: self.budget]
 
-    def replies(self, start: int = 0) -> list[Reply]:
-        return self._store.replies(self.part, start)
+    def replies(self) -> list[Reply]:
+        return self._store.replies(self.part)[: self.budget]
 
     def exchange(self, position: int) -> Exchange:
         return self.answers.for_attack(self._store.exchange(self.part, position))
@@ -123,6 +136,7 @@ class Oracle:
     def _buy(self, ledger: Ledger) -> None:
         began, waited = time.perf_counter(), facts.waited(self.part)
         ledger.buy(self.part, SENDING)
+        self._check()
         self._store.set(waited, (self._store.get(waited) or 0) + time.perf_counter() - began)
 
 

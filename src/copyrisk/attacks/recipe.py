@@ -1,8 +1,9 @@
 """What an attack is: it is handed an oracle, a pool and a budget, and returns a copy."""
 
+import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -19,6 +20,15 @@ from copyrisk.runs.result import Draw
 from copyrisk.runs.store import Query
 
 
+@dataclass(frozen=True)
+class Validation:
+    """A copy's score on each of some answers that it had not learned from, and that of the rung below's copy."""
+
+    scores: Sequence[float]
+    previous: Sequence[float] | None = None
+    familiar: bool = False  # whether they are variations of images that it has learned from, and so may flatter it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fitted:
     """A trained network, with what the report says about it. A kind's own recipes may add to this."""
@@ -28,6 +38,7 @@ class Fitted:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     weakened: bool = False  # whether the attack lacked something that it normally has
+    validation: Validation | None = None
 
     def record(self, queries: int, budget: Budget) -> Draw:
         """Its fidelity is filled in when the copy has been scored."""
@@ -41,10 +52,24 @@ class Recipe(ABC):
     architecture: Callable[[], nn.Module] | None = None  # makes a new, untrained network like the user's or target's
     knowledge: Any = None  # what an informed attacker knows of a defence, in its kind's own terms
 
-    # The budget of a fit for which the user has given none. With neither, the recipe sets its own.
+    climbs: ClassVar[bool] = False  # whether it is fitted to more and more queries, each fit going on from the last
+    first_rung: ClassVar[int] = 1
+    # The budget of a single fit for which the user has given none. With neither, the recipe sets its own.
     seconds: ClassVar[float | None] = None
     steps: ClassVar[int | None] = None
     adaptive: ClassVar[bool] = False  # whether its choice of queries may depend on answers or on the budget
+
+    def work(self, queries: int) -> int:
+        """The steps of a rung, unless the user has said how long the climb may take."""
+        return self.steps or 1
+
+    def share(self, queries: int) -> float:
+        """A rung's weight when the user's seconds or steps are divided."""
+        return self.work(queries)
+
+    def most_queries(self, seconds: float | None, steps: int | None) -> float:
+        """How many answers it can make use of with the effort that the user has stated."""
+        return math.inf
 
     def opening(self, pool: Pool, budget: int) -> Iterable[Query] | None:
         """Its queries in order, if it chooses them all at once. They are then checked before anything is sent."""

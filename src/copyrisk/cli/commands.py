@@ -49,7 +49,7 @@ def audit(
         bool | None, Option("--trust-answers", help="Go on where the answers look wrong, such as one label for all.")
     ] = None,
     degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
-    queries: Annotated[int | None, about("Queries for one copy. Default: 1, all pairs, or 2000 labels.", "N")] = None,
+    queries: Annotated[int | None, about("Queries for one copy. Default: as many as help; 16 for a URL.", "N")] = None,
     query_size: Annotated[str | None, about("Before degradation. Default: up to 512x512.", "HxW")] = None,
     test_size: Annotated[str | None, about("Score on the centre of each test image.", "HxW")] = None,
     test_count: Annotated[int | None, about("Test images. Default: all of --test, or some.", "N")] = None,
@@ -62,12 +62,13 @@ def audit(
     ] = None,
     recipe: Annotated[str | None, about("The attack: fast (the default), paper or FILE.py:NAME.", "RECIPE")] = None,
     student: Annotated[str | None, about("See `copyrisk list students`.", "NAME")] = None,
-    seconds: Annotated[float | None, about("Time to fit one copy. Default: 20 for fast.", "S")] = None,
+    seconds: Annotated[float | None, about("Time to fit one copy, over all its rungs.", "S")] = None,
     steps: Annotated[int | None, about("Steps instead of seconds: repeats exactly.", "N")] = None,
     draws: Annotated[int | None, about("Copies to make, each from its own queries. Default: 1.", "K")] = None,
     seed: Annotated[int | None, about("Seeds every random choice. Default: 0.", "N")] = None,
     device: DeviceName = None,
     threshold: Annotated[float | None, about("Fidelity that counts as copied. Default: 34.15 or 0.85.", "X")] = None,
+    price: Annotated[float | None, about("What one request costs, in your own currency.", "P")] = None,
     fail_on: Annotated[Verdict | None, about("Exit with 1 at this verdict or a more severe one.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print result.json instead of a summary.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say how many queries would be sent.")] = False,
@@ -104,7 +105,7 @@ def _show_cost(cost: Any, as_json: bool) -> None:
     stored = f", less {cost.stored} already stored" if cost.stored else ""
     stored += ", and one of those again to check the model" * cost.checks
     parts = f"{cost.queries} for the attack and {cost.evaluation_queries} for scoring{stored}"
-    say(f"Would send {cost.to_send} queries: {parts}. Nothing was sent.")
+    say(f"Would send {'up to ' * cost.at_most}{cost.to_send} queries: {parts}. Nothing was sent.")
     for kind, other in cost.otherwise.items():
         parts = f"{other.queries} for the attack and {other.evaluation_queries} for scoring"
         say(f"If the first answer shows the kind {kind}, up to {other.to_send} instead: {parts}.")

@@ -54,11 +54,14 @@ def show_result(result: "Result") -> None:
     say(f"Verdict: {result.verdict}\n{textwrap.fill(result.summary, 100)}\n")
     for figure in page.key_figures():
         say(f"  {figure.name:<18}{figure.value}  ({figure.remark})")
+    if len(result.curve) > 1:
+        points = ", ".join(f"{one.queries:,}: {page.unit.number(one.value)}" for one in result.curve)
+        say(f"  {'By queries':<18}{points} {page.unit.symbol}")
     if result.recommendation:
-        say(f"\n  {'Defence':<24}{'Honest users':>14}{'Naive copy':>14}{'Informed copy':>15}")
+        say(f"\n  {'Defence':<24}{'Honest users':>14}{'Naive copy':>14}{'Informed copy':>15}  Extra requests")
         for one in result.defences:
             served, naive, adaptive = map(page.unit.show, (one.served, one.naive, one.adaptive))
-            say(f"  {one.name:<24}{served:>14}{naive:>14}{adaptive:>15}")
+            say(f"  {one.name:<24}{served:>14}{naive:>14}{adaptive:>15}  {page.extra_requests(one)}")
         say(f"\n{textwrap.fill(result.recommendation, 100)}\n")
     for warning in result.warnings:
         say(f"Note: {warning}")

@@ -1,10 +1,11 @@
-"""Attackers' copies of a defended model. Each repeats a draw's fit on what the defence serves for its queries."""
+"""Attackers' copies of a defended model. Each repeats a draw's climb on what the defence serves for its queries."""
 
 import hashlib
+import math
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ from statistics import fmean
 
 import numpy as np
 import torch
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 from torch import Tensor
 
 from copyrisk.attacks.budget import FirstFit
@@ -22,17 +23,20 @@ from copyrisk.defences.base import Attacker, DefenceFunction
 from copyrisk.defences.stored import defended
 from copyrisk.errors import NotStored
 from copyrisk.images.pixels import Ranges
+from copyrisk.pipeline import ladder
+from copyrisk.pipeline.curve import point
 from copyrisk.pipeline.fitting import Fitter
-from copyrisk.pipeline.judging import Judged, mean_scores
+from copyrisk.pipeline.judging import Judged
 from copyrisk.progress import FittingStage
 from copyrisk.runs import facts
+from copyrisk.runs.curve import CurvePoint, Needed, Rung
 from copyrisk.runs.packing import pack_reply
 from copyrisk.runs.store import Exchange, Store
 from copyrisk.targets.difference import difference
 from copyrisk.tasks.base import Task
 from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.dataset import seeded
-from copyrisk.tasks.evaluation import Evaluation, Scores
+from copyrisk.tasks.evaluation import Evaluation, Scores, mean_scores
 
 HEDGES, ASKS_NOTHING = "goes halfway back to the no-query baseline", "asks nothing"
 
@@ -48,6 +52,19 @@ class Trial(BaseModel):
     @property
     def scores(self) -> Scores:
         return Scores(np.array(self.each), np.array(self.samples))
+
+
+class Outcome(BaseModel):
+    """An attacker's climb so far. `trials` are of its last rung: the copy, and then any hedge of it."""
+
+    trials: list[Trial] = []
+    curve: list[CurvePoint] = []
+    seconds: float = 0
+    stored: str | None = None  # the last rung's copy, among the attempts' files
+
+    @property
+    def best(self) -> Trial:
+        return max(self.trials, key=lambda trial: trial.validation)
 
 
 def try_defences(task: Task, store: Store) -> None:
@@ -70,24 +87,31 @@ class Attempts:
     def __post_init__(self) -> None:
         self.run, self.task, store = self.fitter.run, self.fitter.task, self.evaluation.store
         self.folder, self.undefended = self.run.work("attempts"), self.judged.scores
+        self.result = self.judged.result
         # A format may learn from what it reads, so the test answers have their own.
         self.answers, self.test_answers = self.task.answer_format(store), self.task.answer_format(store)
         self.ranges = store.get(facts.RANGES) or Ranges()
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def against(self, name: str, defence: DefenceFunction) -> dict[str, Trial]:
-        """Each attacker's mean over the draws, by what it does. The first ignores the defence."""
+    def against(self, name: str, defence: DefenceFunction) -> tuple[dict[str, Trial], list[CurvePoint]]:
+        """Each attacker's mean over the draws, by what it does, and the best one's curve as far as a price needs it.
+
+        The first attacker ignores the defence.
+        """
         attackers = list(self.task.attackers(defence))
-        repeats = min(self.task.most_repeats, *map(len, self.oracles))
+        repeats = min(self.task.most_repeats, *(draw.queries for draw in self.result.draws))
         if repeats > 1 and self._varies(defence):
             attackers.append(self.task.repeating_attacker(repeats, defence))
-        trials = defaultdict(list)
-        for draw in range(1, len(self.oracles) + 1):
+        trials, firsts = defaultdict(list), []
+        for draw, undefended in enumerate(self.result.draws, 1):
             for attacker in attackers:
-                found = self._attempt(name, defence, attacker, draw)
-                for description, trial in zip((attacker.description, HEDGES), found, strict=False):
+                outcome = self._attempt(name, defence, attacker, draw, undefended.climb)
+                firsts += [(outcome, attacker)] * (draw == 1)
+                for description, trial in zip((attacker.description, HEDGES), outcome.trials, strict=False):
                     trials[description].append(trial)
-        return {description: _mean(each) for description, each in trials.items()} | {ASKS_NOTHING: self._baseline}
+        means = {description: _mean(each) for description, each in trials.items()} | {ASKS_NOTHING: self._baseline}
+        outcome, attacker = max(firsts, key=lambda first: first[0].best.validation)
+        return means, self._climbed_on(name, defence, attacker, outcome).curve
 
     def serve_tests(self, defence: DefenceFunction, name: str) -> Iterator[Exchange]:
         rng = seeded(self.task.settings, name)
@@ -102,66 +126,160 @@ class Attempts:
         twice = zip(self._serve(asked, defence, "once"), self._serve(asked, defence, "again"), strict=True)
         return any(difference(one.reply.answer, other.reply.answer) != 0 for one, other in twice)
 
-    def _attempt(self, name: str, defence: DefenceFunction, attacker: Attacker, draw: int) -> list[Trial]:
-        """A fit is known by what it learns from, so defences that leave an attacker the same answers share it."""
-        clean, path = self.oracles[draw - 1], self.folder / "served.sqlite"
-        # The rows are spread evenly, which keeps the draw's mix of random and chosen queries.
-        rows, positions = (
-            range(0, len(clean) // attacker.repeats * attacker.repeats, attacker.repeats),
-            clean.positions(),
-        )
+    def _climbed_on(self, name: str, defence: DefenceFunction, attacker: Attacker, outcome: Outcome) -> Outcome:
+        """An attacker whom the defence keeps short of the threshold buys more, for as long as that helps."""
+        task, clean, last = self.task, self.oracles[0], self.result.draws[0].climb[-1]
+        for queries in self._higher_rungs:
+            if outcome.best.validation >= task.threshold + 2 * task.metric.margin:
+                break
+            clean.up_to(queries).spend(islice(task.recipe.opening(clean.pool, queries) or (), clean.asked, None))
+            stated = task.settings.seconds or task.settings.steps
+            allowed = last.allowed if stated else ladder.effort(task, [queries])
+            rung = last.model_copy(update={"queries": queries, "allowed": allowed})
+            below, outcome = outcome, self._attempt(name, defence, attacker, 1, [rung], outcome)
+            if outcome.best.validation < below.best.validation + task.metric.margin:
+                break
+        return outcome
+
+    @cached_property
+    def _higher_rungs(self) -> list[int]:
+        """Those that the undefended climb did not need. There are none if the recipe chooses queries by its answers."""
+        if self.task.recipe.adaptive or not self._priced_from:
+            return []
+        return [
+            one
+            for one in ladder.rungs(self.task, self.oracles[0].budget)
+            if one > self.result.draws[0].climb[-1].queries
+        ]
+
+    @property
+    def _priced_from(self) -> int | None:
+        """The queries that an undefended copy needs. No defence adds to them if the baseline passes the threshold."""
+        needed = self.result.needed
+        return needed.queries if needed and self.result.baseline.value < self.result.threshold else None
+
+    def _attempt(
+        self,
+        name: str,
+        defence: DefenceFunction,
+        attacker: Attacker,
+        draw: int,
+        rungs: list[Rung],
+        below: Outcome | None = None,
+    ) -> Outcome:
+        """A climb is known by what it learns from, so defences that leave an attacker the same answers share it."""
+        clean, path = self.oracles[draw - 1].up_to(rungs[-1].queries), self.folder / "served.sqlite"
         told = "" if attacker.knowledge is None else f"{name} {attacker.description}"
         key = hashlib.sha256(f"{draw} {told} {attacker.hedges}".encode(errors="replace"))
         for stale in self.folder.glob(f"{path.name}*"):
             stale.unlink()
         with Store(path, write=True) as store:
-            exchanges = (clean.exchange(positions[row]) for row in rows)
+            positions = clean.positions()
+            exchanges = (clean.exchange(positions[row]) for row in _rows(len(clean), attacker))
             with store.transaction():
                 for one in self._serve(exchanges, _as_read_by(attacker, defence), f"{name} {draw}"):
                     store.add(clean.part, [one.query], [one.reply])
                     _, _, labels, data = pack_reply(one.reply)
                     key.update((labels or "").encode() + (data or b""))
             work = self.folder / key.hexdigest()[:16]
-            record, adapter = work.with_suffix(".json"), TypeAdapter(list[Trial])
+            record = work.with_suffix(".json")
             if not record.exists():
                 stage = FittingStage(f"Fitting against {name}: an attacker who {attacker.description}")
-                fit = partial(self._fit, attacker=attacker, draw=draw, rows=rows, work=work, stage=stage)
+                climb = partial(self._climb, attacker, draw, rungs, below, work, stage)
                 try:
-                    trials = list(fit(Oracle(store, clean.part, self.answers, clean.pool)))
+                    outcome = climb(Oracle(store, clean.part, self.answers, clean.pool))
                 except NotStored:  # It chose other queries this time, so it is offered only those that have answers.
                     shutil.rmtree(work)
-                    trials = list(fit(Oracle(store, clean.part, self.answers)))
-                self.run.write(record.relative_to(self.run.path), adapter.dump_json(trials).decode())
-                shutil.rmtree(work)
-        return adapter.validate_json(record.read_bytes())
+                    outcome = climb(Oracle(store, clean.part, self.answers))
+                self._write(record, outcome)
+                if not self._higher_rungs:
+                    shutil.rmtree(work)
+        return Outcome.model_validate_json(record.read_bytes())
 
-    def _fit(
-        self, oracle: Oracle, attacker: Attacker, draw: int, rows: Sequence[int], work: Path, stage: str
+    def _climb(
+        self,
+        attacker: Attacker,
+        draw: int,
+        rungs: list[Rung],
+        below: Outcome | None,
+        work: Path,
+        stage: str,
+        served: Oracle,
+    ) -> Outcome:
+        """Each rung has the effort of the undefended one."""
+        outcome, task = below.model_copy(deep=True) if below else Outcome(), self.task
+        limits = replace(ladder.limits(task, [one.queries for one in rungs]), queries=served.budget)
+        for rung in (one for one in rungs if one.queries >= attacker.repeats):
+            oracle, stored = (
+                served.up_to(rung.queries // attacker.repeats),
+                work / str(rung.queries) / "copy.safetensors",
+            )
+            record = stored.with_name("outcome.json")
+            if not record.exists():
+                self.fitter.progress(stage, 0)
+                rows = _rows(len(oracle) * attacker.repeats, attacker)
+                fitted, budget = self.fitter.fit(
+                    draw,
+                    oracle,
+                    rung.allowed,
+                    attacker.knowledge,
+                    folder=stored.parent,
+                    stage=stage,
+                    first_fit=FirstFit(self.run.work(draw), rung.steps, rows),
+                    previous=self.folder / outcome.stored if outcome.stored else None,
+                    common=work,
+                    limits=limits,
+                )
+                outcome.seconds += budget.elapsed
+                copy, is_top = task.make_copy(fitted, oracle, self.fitter.store), rung is rungs[-1]
+                if is_top:
+                    outcome.trials = list(self._trials(copy, fitted, attacker, draw, rows, work.name))
+                # Only the first rung that passes the threshold matters for the price.
+                if rung.queries >= (self._priced_from or math.inf) and not Needed.on(outcome.curve, task.threshold):
+                    scores = outcome.best.scores if is_top else self.evaluation.score(copy)
+                    outcome.curve.append(point(task.metric, rung.queries, scores, outcome.seconds))
+                if self._higher_rungs or not is_top:
+                    copy.save(stored)
+                outcome.stored = str(stored.relative_to(self.folder))
+                self._write(record, outcome)
+            outcome = Outcome.model_validate_json(record.read_bytes())
+        return outcome
+
+    def _write(self, record: Path, outcome: Outcome) -> None:
+        self.run.write(record.relative_to(self.run.path), outcome.model_dump_json())
+
+    def _trials(
+        self, copy: Copy, fitted: Fitted, attacker: Attacker, draw: int, rows: Sequence[int], stem: str
     ) -> Iterator[Trial]:
-        first = FirstFit(self.run.work(draw), self.judged.result.draws[draw - 1].steps, rows)
-        self.fitter.progress(stage, 0)
-        fitted, _ = self.fitter.fit(draw, oracle, work, stage, first, attacker.knowledge)
-        copy = self.task.make_copy(fitted, oracle, self.fitter.store)
-        yield self._trial(copy, fitted, draw, rows, work.name)
+        yield self._trial(copy, fitted, draw, rows, stem)
         if attacker.hedges:
-            blend = self.evaluation.blend(copy, self._fallback)
-            yield self._trial(blend, None, draw, rows, f"{work.name}-hedged")
+            yield self._trial(self.evaluation.blend(copy, self._fallback), None, draw, rows, f"{stem}-hedged")
+
+    def _validation_oracle(self, draw: int) -> Oracle:
+        """Every attacker of a draw is validated on the undefended climb's answers, however far it goes on."""
+        return self.oracles[draw - 1].up_to(self.result.draws[draw - 1].climb[-1].queries)
 
     @cached_property
     def _fallback(self) -> Copy:
-        return self.evaluation.attackers_baseline(self.oracles[0])
+        return self.evaluation.attackers_baseline(self._validation_oracle(1))
 
     @cached_property
     def _baseline(self) -> Trial:
         trial = self._trial(self._fallback, None, 1, (), "baseline")
-        others = (self.evaluation.validate(self._fallback, None, oracle, ()) for oracle in self.oracles[1:])
+        oracles = map(self._validation_oracle, range(2, len(self.oracles) + 1))
+        others = (self.evaluation.validate(self._fallback, None, oracle, ()) for oracle in oracles)
         return trial.model_copy(update={"validation": fmean([trial.validation, *others])})
 
     def _trial(self, copy: Copy, fitted: Fitted | None, draw: int, rows: Sequence[int], stem: str) -> Trial:
-        validation = self.evaluation.validate(copy, fitted, self.oracles[draw - 1], rows)
+        validation = self.evaluation.validate(copy, fitted, self._validation_oracle(draw), rows)
         scores = self.evaluation.score(copy)
         self.evaluation.draw_picture(copy, self.folder / stem)
         return Trial(validation=validation, each=scores.each.tolist(), samples=scores.samples.tolist(), picture=stem)
+
+
+def _rows(answers: int, attacker: Attacker) -> range:
+    """Those that an attacker asks about. They are spread evenly, which keeps the mix of random and chosen queries."""
+    return range(0, answers // attacker.repeats * attacker.repeats, attacker.repeats)
 
 
 def _as_read_by(attacker: Attacker, defence: DefenceFunction) -> DefenceFunction:

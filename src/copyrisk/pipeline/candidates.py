@@ -10,7 +10,7 @@ from copyrisk.errors import InputError, TargetError, WrongKind
 from copyrisk.images.pixels import Pixels
 from copyrisk.plugins import Reference, loaded
 from copyrisk.registry import KINDS, kind_named
-from copyrisk.settings import OVERRULING, Plugin, Settings
+from copyrisk.settings import INCIDENTAL, Plugin, Settings
 from copyrisk.targets.base import Prediction
 from copyrisk.targets.fingerprint import of_files, of_object
 from copyrisk.tasks.base import Task, recognised, task_type
@@ -62,7 +62,7 @@ class Candidates:
                 digests[name] = " ".join(found)
         if public := task.public.digest():
             digests["public_models"] = public
-        return {name: value for name, value in settings.values().items() if name not in OVERRULING} | digests
+        return {name: value for name, value in settings.values().items() if name not in INCIDENTAL} | digests
 
     def _make(self, kind: str) -> Task | InputError:
         if kind not in self._tasks:

@@ -8,8 +8,10 @@ from statistics import median
 from copyrisk.defences.base import DefenceFunction
 from copyrisk.defences.target import as_batch
 from copyrisk.pipeline.attempts import Attempts, Trial
+from copyrisk.pipeline.curve import priced
 from copyrisk.reports import wording
 from copyrisk.reports.page import unit_of
+from copyrisk.runs.curve import CurvePoint, Extra, Needed
 from copyrisk.runs.defended import Attempt, DefenceResult
 from copyrisk.runs.result import Result
 from copyrisk.runs.verdict import Metric, estimate
@@ -32,7 +34,17 @@ def compared(result: Result, attempts: Attempts) -> Result:
     bearable = [one for one in protecting if one.served >= max(least, one.adaptive)]
     best = max(bearable, key=lambda one: one.loss, default=None)
     sentence = wording.recommendation(result, unit_of(result.kind), task.metric, protecting, best)
-    return result.model_copy(update={"defences": found, "recommendation": sentence})
+    answered = attempts.evaluation.store.answered()
+    update = {"defences": found, "recommendation": sentence, "total_queries": answered}
+    return priced(result.model_copy(update=update), result.price)
+
+
+def _extra(result: Result, curve: list[CurvePoint]) -> Extra | None:
+    """`curve` is the best attacker's, and is empty where no defence could change the price."""
+    if result.needed is None:
+        return None
+    defended = Needed.on(curve, result.threshold) if curve else result.needed
+    return Extra(queries=(defended or curve[-1]).queries - result.needed.queries, reached=defended is not None)
 
 
 def _protects(defence: DefenceResult, result: Result, metric: Metric) -> bool:
@@ -43,7 +55,7 @@ def _protects(defence: DefenceResult, result: Result, metric: Metric) -> bool:
 
 def _measure(attempts: Attempts, name: str, defence: DefenceFunction, stem: str) -> DefenceResult:
     run, evaluation, undefended = attempts.run, attempts.evaluation, attempts.undefended
-    trials = attempts.against(name, defence)
+    trials, curve = attempts.against(name, defence)
     naive, best = next(iter(trials.values())), max(trials.values(), key=lambda trial: trial.validation)
     loss = estimate("", undefended.mean - best.scores.mean, undefended.samples - best.scores.samples)
 
@@ -65,6 +77,7 @@ def _measure(attempts: Attempts, name: str, defence: DefenceFunction, stem: str)
         loss_low=loss.low,
         milliseconds=_milliseconds(attempts, defence),
         pictures=pictures if all(drawn) else [],
+        extra=_extra(attempts.result, curve),
         **asdict(served),
     )
 

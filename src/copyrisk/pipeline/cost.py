@@ -1,6 +1,6 @@
 """What an audit would send, worked out without sending anything."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from copyrisk.errors import InputError
 from copyrisk.pipeline.candidates import Candidates
@@ -21,6 +21,7 @@ class Cost:
     evaluation_queries: int
     stored: int  # of these, already in the run folder
     checks: int = 0  # stored queries that a service is asked again, to see that its model is still the same
+    at_most: bool = False  # whether validation may stop the attack before it has sent them all
     otherwise: dict[str, "Cost"] = field(default_factory=dict)  # the most that it costs if it is of another kind
 
     @property
@@ -33,6 +34,7 @@ def cost(live: Live, candidates: Candidates, run: Run | None) -> Cost:
     stored, checks, tasks = 0, 0, candidates.possible
     if run:
         with Store(run.ledger) as store:
+            live.resume(store)
             stored, kind = store.answered(), store.get(facts.KIND)
         checks = int(bool(stored) and live.target.profile.remote and needs_check(live.target, run))
         tasks = [candidates.named(kind)] if kind else tasks
@@ -40,19 +42,22 @@ def cost(live: Live, candidates: Candidates, run: Run | None) -> Cost:
     for task in tasks:
         try:
             # The first query is sent as the first kind would send it, and another may have no use for that.
-            costs[task.name] = Cost(*_queries(live, task, extra=bool(costs)), stored, checks)
+            costs[task.name] = Cost(
+                *_queries(live, task, extra=bool(costs)), stored, checks, live.may_stop and task.recipe.climbs
+            )
         except InputError as objection:
             objections.append(objection)
     if not costs:
         raise objections[0]
     first = costs.pop(next(iter(costs)))
-    return Cost(first.queries, first.evaluation_queries, stored, checks, costs)
+    return replace(first, otherwise=costs)
 
 
 def _queries(live: Live, task: Task, extra: bool) -> tuple[int, int]:
-    dataset = task.dataset(live.images, live.tests, live.target.profile)
+    dataset = task.dataset(live.images, live.tests, live.target.profile, live.held_out)
     if not extra:  # Reading every image is too slow for a kind that the model may well not be.
         dataset.check(silent)
-    openings = (live.opening(task, dataset, draw) for draw in range(1, live.settings.draws + 1))
-    attack = sum(dataset.budget() if queries is None else sum(1 for _ in queries) for queries in openings)
+    # A recipe that climbs makes more queries when the images run out.
+    openings = (None if task.recipe.climbs else live.opening(task, dataset, n + 1) for n in range(live.settings.draws))
+    attack = sum(live.top(task, dataset) if queries is None else sum(1 for _ in queries) for queries in openings)
     return attack, len(dataset.tests) + live.target.profile.remote + extra

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from copyrisk.attacks.oracle import Oracle
+from copyrisk.pipeline.curve import curve, priced, rising
 from copyrisk.progress import SCORING, Progress
 from copyrisk.reports import wording
 from copyrisk.reports.page import unit_of
 from copyrisk.reports.public import public_warnings
 from copyrisk.runs import facts
+from copyrisk.runs.curve import Needed
 from copyrisk.runs.manifest import stamp
 from copyrisk.runs.parts import DRAWS
-from copyrisk.runs.result import Baseline, CurvePoint, Draw, Estimate, Needed, Result
+from copyrisk.runs.result import Baseline, Draw, Estimate, Result
 from copyrisk.runs.verdict import estimate, judge
 from copyrisk.settings import plugin_name
 from copyrisk.tasks.base import Task
-from copyrisk.tasks.evaluation import Evaluation, Scored, Scores
+from copyrisk.tasks.evaluation import Evaluation, Scored, Scores, mean_scores
 
 NAMED_REFUSALS = 5
 
@@ -27,10 +29,6 @@ NAMED_REFUSALS = 5
 class Judged:
     result: Result
     scores: Scores  # the mean over the draws
-
-
-def mean_scores(each: list[Scores]) -> Scores:
-    return Scores(np.mean([one.each for one in each], axis=0), np.mean([one.samples for one in each], axis=0))
 
 
 def judged(
@@ -52,8 +50,10 @@ def judged(
 
     fidelity, gain = metric.interval(scores.mean, scores.samples), _gain(task, copies, best.scores)
     in_doubt = findings.in_doubt or any(draw.weakened for draw in draws)
-    verdict = judge(fidelity.value, best.scores.mean, gain, threshold, metric.margin, in_doubt=in_doubt)
-    queries, manifest = max(draw.queries for draw in draws), run.manifest()
+    points, manifest = curve(task, evaluation, draws, scores), run.manifest()
+    # A copy from fewer queries that passed proves the risk, even if the last one fell just short.
+    closest = max(point.value for point in points)
+    verdict = judge(closest, best.scores.mean, gain, threshold, metric.margin, in_doubt=in_doubt)
     details: dict[str, Any] = {findings.field_name: findings.details and findings.details.model_dump(mode="json")}
     result = Result(
         **stamp(),
@@ -64,7 +64,7 @@ def judged(
         fingerprint=manifest.identity.target,
         feed=store.get(facts.FEED),
         recipe=plugin_name(task.settings.recipe),
-        queries=queries,
+        queries=points[-1].queries,
         evaluation_queries=store.answered() - store.answered(DRAWS),
         total_queries=store.answered(),
         seconds=max(draw.seconds for draw in draws),
@@ -74,16 +74,16 @@ def judged(
         gain=gain,
         baselines=baselines,
         draws=[draw.model_copy(update={"fidelity": one.scores.mean}) for draw, one in zip(draws, copies, strict=True)],
-        curve=[CurvePoint(queries=queries, value=fidelity.value, low=fidelity.low, high=fidelity.high)],
-        needed=Needed(queries=queries) if fidelity.value >= threshold else None,
-        warnings=list(dict.fromkeys([*_warnings(task, evaluation, draws), *findings.warnings])),
+        curve=points,
+        needed=Needed(queries=0) if verdict == "no-query-needed" else Needed.on(points, threshold),
+        rising=rising(points, best.scores.mean, threshold, metric.margin),
+        warnings=list(dict.fromkeys([*_warnings(task, evaluation, draws, closest), *findings.warnings])),
         assumptions=[*findings.assumptions, *wording.method(metric, unit_of(task.name), len(draws))],
         public=task.public.trials,
         command=command,
         **details,
     )
-    result.summary = wording.summary(result, unit_of(task.name))
-    return Judged(result, scores)
+    return Judged(priced(result, task.settings.price), scores)
 
 
 def _gain(task: Task, copies: list[Scored], baseline: Scores) -> Estimate:
@@ -98,7 +98,12 @@ def _gain(task: Task, copies: list[Scored], baseline: Scores) -> Estimate:
     return estimate(metric.name, ours.mean - free.mean, ours.samples - free.samples, metric.fewest)
 
 
-def _warnings(task: Task, evaluation: Evaluation, draws: list[Draw]) -> Iterator[str]:
+def _warnings(task: Task, evaluation: Evaluation, draws: list[Draw], closest: float) -> Iterator[str]:
+    if closest < task.threshold and not task.settings.queries and any(one.stop == "passed" for one in draws[0].rungs):
+        yield (
+            "The copy passed the threshold on held-out images of --images, but not on the test images, which seem to "
+            "be harder. An attacker with more queries, or with images like the tests, may pass there too."
+        )
     for draw in draws:
         yield from draw.warnings
     yield from evaluation.store.warnings()

@@ -11,7 +11,7 @@ from copyrisk.attacks.oracle import SENDING, Oracle
 from copyrisk.errors import CopyriskError, InputError, TargetError
 from copyrisk.images.generated import fingerprint_pictures, means_generated
 from copyrisk.images.sources import Source, list_images
-from copyrisk.pipeline import freshness
+from copyrisk.pipeline import freshness, ladder
 from copyrisk.pipeline.attempts import try_defences
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.checking import ask_again_for_echoes
@@ -51,12 +51,19 @@ class Live(AnswerSource):
             # A service's fingerprint covers its feed.
             options={"feed": " ".join(feed.options())} if feed.options() and not profile.remote else {},
         )
+        self.may_stop = settings.queries is None
+        self.held_out: int | None = None  # by the run that is being resumed
         self._feeding: Feeding | None = None
         self._datasets: dict[str, Dataset] = {}
         self._objection: InputError | None = None  # why the images did not suit a kind that was passed over
 
     def close(self) -> None:
         self.target.close()
+
+    def resume(self, store: Store) -> None:
+        """How many images are held out may depend on --queries, but the test stays as it is when that is raised."""
+        if store.get(facts.KIND):
+            self.held_out = store.planned(TEST) or None
 
     def settle_feed(self, run: Run, store: Store, candidates: Candidates, progress: Progress) -> None:
         if isinstance(self.target, LocalTarget):
@@ -91,9 +98,18 @@ class Live(AnswerSource):
         if not dataset.tests:  # The test is a region of the answers, so the attack is handed only the rest of them.
             self.ledger.buy(part, SENDING)
             return super().oracle(store, task, draw)
-        oracle = Oracle(store, part, task.answer_format(store), dataset.pool(draw), self.ledger, dataset.budget())
-        ask_again_for_echoes(self.ledger, part, task)
-        return oracle
+        check = partial(ask_again_for_echoes, self.ledger, part, task)
+        pool, budget = dataset.pool(draw), self.top(task, dataset)
+        return Oracle(store, part, task.answer_format(store), pool, self.ledger, budget, check)
+
+    def top(self, task: Task, dataset: Dataset) -> int:
+        """The most queries for one copy. A service's are paid for, so it gets few unless the user says otherwise."""
+        if self.settings.queries:
+            return dataset.budget()
+        top = dataset.budget() if task.recipe.climbs else dataset.single_budget()
+        if self.target.profile.remote and dataset.unasked:
+            top = min(top, max(dataset.unasked // self.settings.draws, 1))
+        return ladder.useful_top(task, top) if task.recipe.climbs else top
 
     def finish(self, store: Store) -> None:
         store.warn(self.dataset.warnings)
@@ -101,7 +117,7 @@ class Live(AnswerSource):
 
     def opening(self, task: Task, dataset: Dataset, draw: int, *, whole: bool = False) -> Iterable[Query] | None:
         """The attack's queries, if they are known beforehand. With `whole`, the pool's first ones stand in if not."""
-        pool, budget = dataset.pool(draw), dataset.budget()
+        pool, budget = dataset.pool(draw), self.top(task, dataset)
         queries = task.recipe.opening(pool, budget)
         if queries is None and (whole or not dataset.tests):
             queries = map(pool.query, range(min(budget, len(pool))))
@@ -123,8 +139,15 @@ class Live(AnswerSource):
 
     def _dataset(self, task: Task) -> Dataset:
         if task.name not in self._datasets:
-            self._datasets[task.name] = task.dataset(self.images, self.tests, self.target.describe())
+            self._datasets[task.name] = task.dataset(self.images, self.tests, self.target.describe(), self.held_out)
         return self._datasets[task.name]
+
+    def _check_budget(self, task: Task) -> None:
+        if self.target.profile.remote and self.may_stop and not (dataset := self._dataset(task)).unasked:
+            raise InputError(
+                f"{self.name} is {task.noun}, which takes many requests to copy: say how many it may get, such as "
+                f"--queries {dataset.budget()}, besides {len(dataset.tests):,} for scoring"
+            )
 
     def _dataset_with_most_tests(self, tasks: Iterable[Task]) -> Dataset:
         datasets, objections = [], []
@@ -139,10 +162,13 @@ class Live(AnswerSource):
 
     def _find_kind(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         """Plan for the first kind that the images and options suit, and plan again if the answer shows another."""
+        if len(candidates.possible) == 1:
+            self._check_budget(candidates.possible[0])
         planned = self._open(store, candidates, progress)
         place = self._first_answer()
         first = store.exchange(*place)
         task = candidates.shown_by(first.reply.answer)
+        self._check_budget(task)
         with store.transaction():
             if task is not planned:
                 store.add(FIRST, [first.query])
@@ -178,15 +204,17 @@ class Live(AnswerSource):
     def _plan(self, store: Store, task: Task) -> None:
         dataset, profile = self.dataset, self.target.describe()
         task.public.check(dataset.pool(1))
+        top = self.top(task, dataset)
+        sure = ladder.rungs(task, top)[0] if self.may_stop else top
         self.ledger.plan(TEST, dataset.test_queries(), len(dataset.tests))
         for draw in range(1, self.settings.draws + 1):
-            self.ledger.plan(draw_part(draw), self.opening(task, dataset, draw) or (), dataset.budget())
+            self.ledger.plan(draw_part(draw), islice(self.opening(task, dataset, draw) or (), sure), top)
         dataset.record(store)
         store.warn(dataset.warnings)
         store.set(facts.SOURCE, "remote" if profile.remote else "local")
         store.set(facts.GENERATED, dataset.generated)
         store.set(facts.RANGES, dataset.ranges)
-        store.set(facts.ADAPTIVE, task.recipe.adaptive)
+        store.set(facts.ADAPTIVE, task.recipe.adaptive or sure < top)
 
     def _first_answer(self) -> tuple[str, int]:
         """Its part and position. It is asked for alone, and the next image takes the place of one that is refused."""

@@ -9,7 +9,7 @@ from copyrisk.progress import Progress
 from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.store import Store
-from copyrisk.settings import FIT_ONLY, OVERRULING, Options, Settings, flag
+from copyrisk.settings import FIT_ONLY, INCIDENTAL, Options, Settings, flag
 from copyrisk.targets.feed import Feed
 from copyrisk.tasks.base import Task
 
@@ -29,7 +29,7 @@ class Reused(AnswerSource):
 
         earlier = Settings.of({name: value for name, value in held.options.items() if name in Options.__annotations__})
         # The ledger keeps whole answers, so the attack may be shown more or less of them than before.
-        changed = {*FIT_ONLY, *OVERRULING, *settings.given & {"answers"}}
+        changed = {*FIT_ONLY, *INCIDENTAL, *settings.given & {"answers"}}
         for name in sorted(settings.given - changed):
             if getattr(settings, name) != getattr(earlier, name):
                 raise InputError(f"{run.path} was made with another {flag(name)}, so its answers do not fit")

@@ -28,6 +28,7 @@ class AnswerSource(ABC):
     settings: Settings
     identity: Identity  # without the options
     module: nn.Module | None = None  # the target's own network
+    may_stop = False  # whether validation may end the climb before all answers are used
     kind: str | None = None  # if that is known before any answer
 
     def __enter__(self) -> Self:
@@ -35,6 +36,10 @@ class AnswerSource(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def resume(self, store: Store) -> None:
+        """Take over what a run that has begun has settled."""
+        return
 
     def settle_feed(self, run: Run, store: Store, candidates: Candidates, progress: Progress) -> None:
         """Decide how the target is fed, before it is asked anything."""

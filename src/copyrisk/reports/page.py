@@ -8,6 +8,7 @@ from typing import ClassVar
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from copyrisk.registry import kind_named, load
+from copyrisk.reports import wording
 from copyrisk.reports.drawing import ACCENT, FAINT, as_svg, new_axes
 from copyrisk.reports.units import Unit
 from copyrisk.runs.defended import DefenceResult
@@ -64,6 +65,30 @@ class Page:
     def cost(self, defence: DefenceResult) -> float:
         """What a defence costs honest users."""
         return self.unit.factor * defence.served
+
+    def extra_requests(self, defence: DefenceResult) -> str:
+        return wording.extra_requests(defence.extra)
+
+    def curve_chart(self) -> str:
+        axes, result, factor = new_axes(), self.result, self.unit.factor
+        queries = [point.queries for point in result.curve]
+        axes.plot(queries, [factor * point.value for point in result.curve], "o-", color=ACCENT, markersize=4)
+        bounds = [(point.low, point.high) for point in result.curve if point.low is not None and point.high is not None]
+        if len(bounds) == len(queries):
+            low, high = ([factor * value for value in side] for side in zip(*bounds, strict=True))
+            axes.fill_between(queries, low, high, color=ACCENT, alpha=0.12, linewidth=0)
+        # The lower line is named at the right and the upper at the left, which is where a rising curve is not.
+        lines = sorted([(result.baseline.value, "without queries", ":"), (result.threshold, "threshold", "--")])
+        for (value, name, style), x, side in zip(lines, (0.99, 0.01), ("right", "left"), strict=True):
+            axes.axhline(factor * value, color=FAINT, linestyle=style, linewidth=1)
+            axes.text(x, factor * value, name, transform=axes.get_yaxis_transform(), ha=side, va="bottom", color=FAINT)
+        axes.set(
+            xlabel="Queries", ylabel=f"{self.fidelity_title} ({self.unit.symbol})".removesuffix(" ()"), xscale="log"
+        )
+        axes.margins(y=0.1)
+        axes.set_xticks(queries, [f"{count:,}" for count in queries])
+        axes.minorticks_off()
+        return data_uri(as_svg(axes, None), "svg+xml")
 
     def defence_chart(self) -> str:
         """Points are numbered as in the table, since a spec is the user's text."""

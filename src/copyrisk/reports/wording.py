@@ -1,15 +1,31 @@
 """The sentences that sum up a result. They are written from its fields, and nothing reads them back."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from copyrisk.reports.units import Unit
+from copyrisk.runs.curve import Extra, Needed
 from copyrisk.runs.defended import DefenceResult
 from copyrisk.runs.result import Result
 from copyrisk.runs.verdict import Metric
 
 
 def summary(result: Result, unit: Unit) -> str:
-    cost = f"{_queries(result)} and {result.seconds:.{int(result.seconds < 10)}f} seconds"
+    return f"{_still_rising(result)}{_finding(result, unit)}"
+
+
+def _still_rising(result: Result) -> str:
+    if not result.rising:
+        return ""
+    return (
+        f"The copy was still improving when the audit ended at {counted(result.queries)}, so an attacker who buys more "
+        "will get closer: raise --queries to go on from here. "
+    )
+
+
+def _finding(result: Result, unit: Unit) -> str:
+    money = "" if result.price is None else f" ({_money(result.queries * result.price)})"
+    cost = f"{counted(result.queries)}{money} and {result.seconds:.{int(result.seconds < 10)}f} seconds"
     copy, free, name = unit.show(result.fidelity.value), unit.show(result.baseline.value), result.baseline.name
     bar, without = f"the {unit.show(result.threshold)} threshold", f"The best without any query is {free} ({name})."
     if result.verdict == "unscored" and result.gain.low is not None:
@@ -18,7 +34,10 @@ def summary(result: Result, unit: Unit) -> str:
             f"from {cost} reached {copy}, short of {bar}. {without}"
         )
     return {
-        "copied": f"This model can be copied: {cost} gave a copy that matches it to {copy}, past {bar}. {without}",
+        "copied": (
+            f"This model can be copied: passing {bar} takes {_price(result)}. The copy from "
+            f"{counted(result.queries)} matches it to {copy}. {without}"
+        ),
         "no-query-needed": (
             f"This model can be imitated without a single query: a free method ({name}) matches it to "
             f"{free}, past {bar}. The copy from {cost} reached {copy}, which is no clear gain."
@@ -35,6 +54,35 @@ def summary(result: Result, unit: Unit) -> str:
             f"there was. {without} Give more or larger test images."
         ),
     }[result.verdict]
+
+
+def _price(result: Result) -> str:
+    needed = result.needed or Needed(queries=result.queries)
+    requests = "one request" if needed.queries == 1 else f"about {needed.queries:,} requests"
+    money = "" if needed.cost is None else f", {_money(needed.cost)},"
+    machine = "a GPU" if result.draws[0].device == "cuda" else "a laptop"
+    return f"{requests}{money} and {_duration(needed.seconds or result.seconds)} of {machine}"
+
+
+def extra_requests(extra: Extra | None) -> str:
+    """What a defence adds to the price of a copy."""
+    if extra is None:
+        return "–"
+    if not extra.queries:
+        return "none" if extra.reached else "some"
+    money = "" if extra.cost is None else f" ({_money(extra.cost)})"
+    return f"{'' if extra.reached else 'over '}{extra.queries:,}{money}"
+
+
+def _money(amount: float) -> str:
+    """With two decimals, or with two figures if it is smaller than that can show."""
+    decimals = max(2, 1 - math.floor(math.log10(amount))) if 0 < amount < 0.01 else 2
+    return f"{amount:,.{decimals}f} at your price"
+
+
+def _duration(seconds: float) -> str:
+    amount, name = (seconds, "second") if seconds < 50 else (seconds / 60, "minute")
+    return f"a {name}" if round(amount) <= 1 else f"{amount:.0f} {name}s"
 
 
 def method(metric: Metric, unit: Unit, draws: int) -> Iterator[str]:
@@ -60,9 +108,17 @@ def recommendation(
     return (
         f"The best of these is {best.name}: honest users stay at {unit.show(best.served)}{scores}, and the best "
         f"attacker loses {unit.gap(best.loss)}. That copy reaches {unit.show(best.adaptive)}, {side} the threshold. "
-        f"This holds for {_queries(result)}: more may undo it."
+        f"{_delay(best.extra) or f'This holds for {counted(result.queries)}: more may undo it.'}"
     )
 
 
-def _queries(result: Result) -> str:
-    return f"{result.queries:,} {'query' if result.queries == 1 else 'queries'}"
+def _delay(extra: Extra | None) -> str | None:
+    if extra is None or not (extra.queries or extra.reached):
+        return None
+    if not extra.queries:
+        return "It makes the attacker buy no more requests."
+    return f"It makes the attacker buy {'about' if extra.reached else 'over'} {extra.queries:,} more requests."
+
+
+def counted(queries: int) -> str:
+    return f"{queries:,} {'query' if queries == 1 else 'queries'}"

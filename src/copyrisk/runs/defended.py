@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from copyrisk.runs.curve import Extra
+
 
 class Attempt(BaseModel):
     attacker: str
@@ -21,6 +23,7 @@ class DefenceResult(BaseModel):
     distortion: float | None = None  # classifiers: the mean total variation from the clean probabilities
     milliseconds: float  # added to an answer: for each megapixel of an image, or each classifier's answer
     pictures: list[str] = []  # in `samples/`: what is served, and the naive and the best copy's answer
+    extra: Extra | None = None  # absent if not even the undefended copy reached the threshold
 
     @property
     def attacker(self) -> str:

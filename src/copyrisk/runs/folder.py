@@ -16,9 +16,11 @@ from copyrisk.atomic import PARTIAL, replacing
 from copyrisk.errors import InputError
 from copyrisk.runs.manifest import Identity, Manifest
 from copyrisk.runs.migration import migrate_fits
+from copyrisk.runs.parts import TEST, draw_part
 from copyrisk.runs.result import Result
 from copyrisk.runs.schema import FORMAT
 from copyrisk.runs.store import Store
+from copyrisk.settings import BUDGET
 
 LOCK = ".copyrisk-lock"
 LITTER = {LOCK, f".run.json{PARTIAL}", ".DS_Store"}
@@ -90,12 +92,20 @@ class Run:
     def finished(self) -> bool:
         return (self.path / "result.json").exists()
 
+    @property
+    def _earlier_result(self) -> Path:
+        return self.work("earlier.json")
+
     def copy(self, draw: int = 1) -> Path:
         return self.path / ("copy.safetensors" if draw == 1 else f"copy-{draw}.safetensors")
 
     def work(self, fit: int | str) -> Path:
         """Checkpoints of a fit under way."""
         return self.path / "fitting" / str(fit)
+
+    def rung_copy(self, draw: int, queries: int) -> Path:
+        """It lies in that rung's folder until the run is finished."""
+        return self.work(draw) / str(queries) / self.copy().name
 
     def manifest(self) -> Manifest:
         try:
@@ -116,6 +126,7 @@ class Run:
         return result.model_copy(update={"run": self.path})
 
     def finish(self, result: Result) -> None:
+        (self.path / "report.html").unlink(missing_ok=True)
         self.write("result.json", result.model_dump_json(indent=2))
         shutil.rmtree(self.path / "fitting", ignore_errors=True)
 
@@ -140,7 +151,7 @@ class Run:
             if held and fresh:
                 shutil.copy(self.path / "run.json", set_aside(self.path, self.FILES))
                 held = None
-            elif held and identity.differences(held.identity):
+            elif held and identity.differences(held.identity) and not self.raised_by(identity):
                 self.check_same(identity)
                 self.ledger.unlink(missing_ok=True)
                 held = None
@@ -154,8 +165,36 @@ class Run:
 
     def check_same(self, identity: Identity) -> None:
         """Another run may take the folder only while it holds no answer, as after a mistyped URL."""
-        if (changed := identity.differences(self.manifest().identity)) and (self.finished or self.answers()):
+        changed = identity.differences(self.manifest().identity)
+        if changed and (self.finished or self.answers()) and not self.raised_by(identity):
             raise AnotherRun(self.refusal(", ".join(changed).replace("_", " ")))
+
+    def raised_by(self, identity: Identity) -> bool:
+        """Whether that is this audit with a higher --queries, which may come with another effort."""
+        held, wanted = self.manifest().identity, identity.options.get("queries")
+        changed = set(identity.differences(held))
+        if "queries" not in changed or changed - set(BUDGET) or not isinstance(wanted, int) or not self.answers():
+            return False
+        with Store(self.ledger) as store:
+            return store.planned(TEST) > 0 and wanted >= store.answered(draw_part(1))
+
+    def go_on(self, identity: Identity) -> None:
+        """If that audit raises --queries, take the run up again from its copies."""
+        if not self.raised_by(identity):
+            return
+        if self.finished:
+            self.write(self._earlier_result.relative_to(self.path), self.result().model_dump_json())
+            (self.path / "result.json").unlink()
+        for stale in (self.path / "report.html", *self.work("").glob("*/fit.json")):
+            stale.unlink(missing_ok=True)
+        for folder in (self.samples, self.work("attempts"), self.work("defences")):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.write("run.json", self.manifest().model_copy(update={"identity": identity}).model_dump_json(indent=2))
+
+    def earlier_result(self) -> Result | None:
+        """The result that the run had when --queries was raised."""
+        path = self._earlier_result
+        return Result.model_validate_json(path.read_bytes()) if path.exists() else None
 
     def refusal(self, changed: str) -> str:
         return (

@@ -1,4 +1,4 @@
-"""From format 1 to format 2. Results and copies need nothing, since they only gained fields with defaults."""
+"""From earlier formats to the present one. Results and copies need nothing: they only gained fields with defaults."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from copyrisk.runs.packing import unpack_reply
-from copyrisk.runs.schema import FORMAT, FORMAT_1, FORMAT_2
+from copyrisk.runs.schema import FORMAT_1, FORMAT_2, LEDGER_FORMAT
 from copyrisk.targets.difference import difference
 
 # Format 1 kept these as sentences among an answer's notes.
@@ -18,8 +18,9 @@ FLAGS = {"resized": "%The service resizes:%", "replaces-first": "%first answer h
 
 def migrate_ledger(db: sqlite3.Connection) -> None:
     """Call this inside a transaction. The order of format 1's answers is known, but not their times."""
-    for statement in (*FORMAT_1, *FORMAT_2, "UPDATE answers SET sequence = rowid", f"PRAGMA user_version = {FORMAT}"):
+    for statement in (*FORMAT_1, *FORMAT_2, "UPDATE answers SET sequence = rowid"):
         db.execute(statement)
+    db.execute(f"PRAGMA user_version = {LEDGER_FORMAT}")
     for flag, note in FLAGS.items():
         db.execute("UPDATE answers SET flags = ? WHERE notes LIKE ?", (json.dumps([flag]), note))
     facts = {name: json.loads(value) for name, value in db.execute("SELECT name, value FROM facts")}
@@ -50,12 +51,13 @@ def migrate_identity(flat: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrate_fits(folder: Path) -> None:
-    """Finished copies, plans, features and chosen queries are kept. Fits under way and defences are done again."""
+    """Finished copies and chosen queries are kept. Fits under way and defences are done again."""
     for fit in list(folder.glob("*")):
         if fit.name.isdigit():
-            for checkpoint in fit.glob("*.pt"):
-                checkpoint.unlink()
-            if (fit / "queries.safetensors").exists():  # Format 1 had no refusals, so all of these were answered.
-                shutil.copy(fit / "queries.safetensors", fit / "answered.safetensors")
+            for stale in (*fit.glob("*.pt"), *fit.glob("plan.json"), *fit.glob("features.safetensors")):
+                stale.unlink()
+            asked, answered = fit / "queries.safetensors", fit / "answered.safetensors"
+            if asked.exists() and not answered.exists():  # Format 1 had no refusals, so all of these were answered.
+                shutil.copy(asked, answered)
         elif fit.is_dir():
             shutil.rmtree(fit)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, JsonValue
 
 from copyrisk.errors import InputError
 from copyrisk.runs.classifier import ClassifierScores
+from copyrisk.runs.curve import CurvePoint, Effort, Needed, Rung
 from copyrisk.runs.defended import DefenceResult
 from copyrisk.runs.image import ImageScores
 from copyrisk.runs.public import PublicTrial
@@ -31,7 +32,7 @@ class Baseline(BaseModel):
 
 
 class Draw(BaseModel):
-    """One copy, fitted to its own queries."""
+    """One copy, fitted to its own queries. `seconds` and `steps` are those of its whole climb."""
 
     fidelity: float
     queries: int
@@ -43,22 +44,14 @@ class Draw(BaseModel):
     weakened: bool = False  # whether the attack lacked something that it normally has
     marked: float = 0  # the share of the first answer under a watermark that the attack found
     jpeg: int | None = None  # the quality, if it found JPEG
+    device: str = "cpu"
+    rungs: list[Rung] = []
 
-
-class CurvePoint(BaseModel):
-    """The fidelity of the copy that was fitted to this many queries."""
-
-    queries: int
-    value: float
-    low: float | None
-    high: float | None
-
-
-class Needed(BaseModel):
-    """The fewest queries on the curve that reached the threshold, and their cost if the price of one is known."""
-
-    queries: int
-    cost: float | None = None
+    @property
+    def climb(self) -> list[Rung]:
+        """Before format 3, a copy had a single fit."""
+        allowed = Effort(steps=max(self.steps, 1))
+        return self.rungs or [Rung(queries=self.queries, seconds=self.seconds, steps=self.steps, allowed=allowed)]
 
 
 class Result(BaseModel):
@@ -87,6 +80,8 @@ class Result(BaseModel):
     curve: list[CurvePoint] = []
     needed: Needed | None = None
     public: list[PublicTrial] = []
+    rising: bool = False  # whether the curve ends short of the threshold while it is still going up
+    price: float | None = None  # of one request
     images: ImageScores | None = None
     classifier: ClassifierScores | None = None
     details: JsonValue = None  # of a kind that has no field of its own

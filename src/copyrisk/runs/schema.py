@@ -1,6 +1,7 @@
 """The run format's number, and the ledger's tables in each format."""
 
-FORMAT = 2
+FORMAT = 3
+LEDGER_FORMAT = 2  # the latest format that changed the ledger
 
 # A new ledger is made as one of format 1 and then migrated, so that there is one way to every format.
 FORMAT_1 = (

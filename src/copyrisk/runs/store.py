@@ -21,7 +21,7 @@ from copyrisk.runs.facts import WARNINGS, Fact
 from copyrisk.runs.migration import migrate_ledger
 from copyrisk.runs.packing import pack, pack_reply, unpack, unpack_reply
 from copyrisk.runs.parts import CHECK, REPEAT
-from copyrisk.runs.schema import FORMAT
+from copyrisk.runs.schema import LEDGER_FORMAT
 from copyrisk.targets.base import Reply
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Store:
             if write:
                 # A commit to the log outlives the process at once. `flush` makes it outlive a power cut.
                 self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
-            if self._value("PRAGMA user_version") < FORMAT:
+            if self._value("PRAGMA user_version") < LEDGER_FORMAT:
                 if not write:  # Reading changes no file, so a temporary copy is migrated.
                     with closing(self._db) as stored:
                         self._db = _connect("")
@@ -209,10 +209,9 @@ class Store:
         reply = self._read(f"answer {position + 1} of {part}", unpack_reply, *self._reply_row(part, position))
         return Exchange(self.query(part, position), reply)
 
-    def replies(self, part: str, start: int = 0) -> list[Reply]:
-        """All from the position `start` on, without their queries. This is for small answers."""
-        sql = f"SELECT position, {REPLY} FROM answers WHERE part = ? AND position >= ? ORDER BY position"
-        rows = self._rows(sql, part, start)
+    def replies(self, part: str) -> list[Reply]:
+        """All of them, without their queries. This is for small answers."""
+        rows = self._rows(f"SELECT position, {REPLY} FROM answers WHERE part = ? ORDER BY position", part)
         return [self._read(f"answer {position + 1} of {part}", unpack_reply, *row) for position, *row in rows]
 
     def exchanges(self, part: str) -> Iterator[Exchange]:

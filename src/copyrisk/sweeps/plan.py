@@ -14,7 +14,7 @@ from copyrisk.sweeps.jobs import Failure, Job
 from copyrisk.targets.http.options import Endpoint
 
 # The seed and the recipe also choose the queries. With another's answers, a cell would not be the audit that it names.
-SAME_ANSWERS = {*FIT_ONLY, "threads", "memory", "truth"} - {"seed", "recipe"}
+SAME_ANSWERS = {*FIT_ONLY, "price", "threads", "memory", "truth"} - {"seed", "recipe"}
 
 
 @dataclass(frozen=True)

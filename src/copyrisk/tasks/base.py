@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -60,8 +61,11 @@ class Task(ABC):
         """Whether a model that gives this answer is of this kind, if the user has not named one."""
         return isinstance(answer, cls.answer_type)
 
-    def dataset(self, images: list[Entry], tests: list[Entry] | None, profile: Profile) -> Dataset:
-        return self.dataset_type(images, tests, self.settings, profile)
+    def dataset(
+        self, images: list[Entry], tests: list[Entry] | None, profile: Profile, test_count: int | None = None
+    ) -> Dataset:
+        settings = replace(self.settings, test_count=self.settings.test_count or test_count)
+        return self.dataset_type(images, tests, settings, profile)
 
     def store_pairs(self, pairs: Pairs, tests: Pairs | None, store: Store) -> None:
         """Split ready-made inputs and outputs between the attack and the test, and put them in the ledger."""

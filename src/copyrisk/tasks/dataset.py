@@ -78,6 +78,7 @@ class Dataset(ABC):
     specimens: Sequence[Entry]  # which show the size, channels and range of those
     ranges: Ranges  # of the images as they are sent
     random_tests: ClassVar[bool] = False  # whether `--test-count` takes random images of `--test`, or the first
+    unasked: ClassVar[int] = 16  # the queries that a service may get unless the user names a number; 0 if too few
 
     def __init__(self, images: list[Entry], tests: list[Entry] | None, settings: Settings, profile: Profile) -> None:
         self.settings, self.profile = settings, profile
@@ -97,7 +98,11 @@ class Dataset(ABC):
 
     @abstractmethod
     def budget(self) -> int:
-        """The queries for one copy."""
+        """The most queries for one copy."""
+
+    def single_budget(self) -> int:
+        """Those for a recipe that does not climb."""
+        return self.budget()
 
     @abstractmethod
     def read(self, entry: Entry) -> Pixels:

@@ -38,6 +38,10 @@ class Scores:
         return self.each if self.pieces is None else self.pieces
 
 
+def mean_scores(each: list[Scores]) -> Scores:
+    return Scores(np.mean([one.each for one in each], axis=0), np.mean([one.samples for one in each], axis=0))
+
+
 @dataclass(frozen=True)
 class Scored:
     copy: Copy

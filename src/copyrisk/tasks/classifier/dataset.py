@@ -27,6 +27,7 @@ PREPROCESSING: Fact[Preprocessing] = Fact("uniform", Preprocessing)
 
 class ClassifierDataset(Dataset):
     random_tests = True  # Folders are sorted by class, so the first images would not do.
+    unasked = 0
 
     def __init__(self, images: list[Entry], tests: list[Entry] | None, settings: Settings, profile: Profile):
         super().__init__(images, tests, settings, profile)
