@@ -8,7 +8,7 @@ from typing import Self, overload
 
 import numpy as np
 
-from copyrisk.images.generated.picture import picture
+from copyrisk.images.generated.mix import picture
 from copyrisk.images.pixels import Pixels, Range
 from copyrisk.images.sources import Entry, in_memory
 from copyrisk.settings import Size

@@ -54,6 +54,9 @@ def texture(size: Size, rng: Generator) -> Planes:
 
 def palette(count: int, channels: int, rng: Generator) -> Planes:
     """C×`count` colours. As in a photograph, they differ more in brightness than in hue, and share a tint."""
-    brightness = rng.normal(0.46, 0.08) + rng.uniform(0.08, 0.28) * normal((1, count), rng)
-    hues = normal((channels, count), rng) * normal((1, count), rng) + normal((channels, 1), rng)
-    return (brightness.clip(0.02, 1) * (1 + log_uniform(0.04, 0.3, rng) * hues)).clip(0, 1)
+    brightness = rng.normal(0.46, 0.08) + rng.uniform(0.12, 0.32) * normal((1, count), rng)
+    hues = normal((channels, count), rng) * normal((1, count), rng) + 0.6 * normal((channels, 1), rng)
+    # Neighbouring channels are alike, so colours differ more from red to blue than from green to purple.
+    spectrum = np.array([0, *(1.6 / np.arange(1, channels) ** 1.3)], np.float32)
+    hues = fft.idct(hues * spectrum[:, None], axis=0, norm="ortho")
+    return (brightness.clip(0.03, 1) * (1 + log_uniform(0.08, 0.4, rng) * hues)).clip(0, 1)

@@ -152,7 +152,11 @@ class ImageEvaluation(Evaluation):
         architecture = self.recipe.architecture
         copy = ImageCopy.load(self.run.copy(1), architecture() if architecture else None)
         copy.limit_views(1)
-        earlier = snapshots(self.run.rung_copy(1, draw.climb[-1].queries).parent) if isinstance(self.recipe, ImageRecipe) else []
+        earlier = (
+            snapshots(self.run.rung_copy(1, draw.climb[-1].queries).parent)
+            if isinstance(self.recipe, ImageRecipe)
+            else []
+        )
         points, below = [], draw.seconds - draw.climb[-1].seconds
         for seconds, weights in [*earlier, (draw.climb[-1].seconds, plain_weights(copy.model))]:
             copy.model.load_state_dict(weights)

@@ -9,12 +9,12 @@ from scipy.ndimage import gaussian_filter
 from copyrisk.images.degrade import resize
 from copyrisk.images.generated.fields import Planes, log_uniform, normal
 from copyrisk.images.generated.marks import glyphs, strokes
-from copyrisk.images.generated.scenes import clouds, dead_leaves, gradient, subject
+from copyrisk.images.generated.scenes import blocks, clouds, dead_leaves, gradient, subject
 from copyrisk.images.pixels import Pixels
 from copyrisk.settings import Size
 
 # Each with its share of the pictures.
-FAMILIES = {dead_leaves: 0.42, subject: 0.18, clouds: 0.07, gradient: 0.03, strokes: 0.16, glyphs: 0.14}
+FAMILIES = {dead_leaves: 0.24, subject: 0.35, blocks: 0.05, clouds: 0.04, gradient: 0.02, strokes: 0.16, glyphs: 0.14}
 # Multiples of these spread evenly from 0 to 1, so even the first few pictures are a fair mix of families and exposures.
 FAMILY_STEP, EXPOSURE_STEP = (math.sqrt(5) - 1) / 2, math.sqrt(3) - 1
 DARK, BRIGHT = 0.18, 0.08  # shares of the pictures
