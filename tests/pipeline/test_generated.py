@@ -1,6 +1,7 @@
 """Whole audits by an attacker who has no data."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from model_files import onnx_file
 from torch.nn import functional as F
 
 import copyrisk
+from copyrisk.attacks.recipe import Validation
 from copyrisk.images.pixels import digest
 from copyrisk.images.read import decode
 from copyrisk.images.sources import list_images
@@ -26,6 +28,7 @@ from copyrisk.settings import Settings
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.load import open_target
 from copyrisk.tasks.classifier.dataset import ClassifierDataset
+from copyrisk.tasks.image.attack.fast import FastRecipe
 from copyrisk.tasks.image.dataset import ImageDataset
 
 pytestmark = pytest.mark.slow
@@ -62,6 +65,16 @@ def test_more_queries_keep_the_earlier_pictures(kind, depth):
     assert len(few) >= 256 and len(many) >= 10**6
     assert torch.equal(few[:8], many[:8]) and few[:8].max() == 1
     assert (many.query(10**6 - 1).pixels.shape, many.query(0).pixels.dtype) == ((8, 12, 1), depth)
+
+
+def test_passing_on_made_pictures_is_no_reason_to_stop(tmp_path, monkeypatch):
+    def flattered(*arguments, fit=FastRecipe.__call__):
+        return replace(fit(*arguments), validation=Validation([60] * 8))
+
+    monkeypatch.setattr(FastRecipe, "__call__", flattered)
+    for images, stop in (("generated", None), (pictures(2, first=9), "passed")):
+        result = copyrisk.audit(lopsided, images, test=TESTS, queries=1, steps=1, out=tmp_path / str(stop))
+        assert result.draws[0].rungs[0].stop == stop
 
 
 def test_pictures_are_degraded_like_any_others(tmp_path):

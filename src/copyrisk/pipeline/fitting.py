@@ -14,6 +14,7 @@ from copyrisk.devices import current_device, warm_up
 from copyrisk.pipeline import ladder
 from copyrisk.progress import FittingStage, Progress
 from copyrisk.reports.wording import counted
+from copyrisk.runs import facts
 from copyrisk.runs.curve import Effort, Rung
 from copyrisk.runs.folder import Run
 from copyrisk.runs.result import Draw
@@ -93,6 +94,8 @@ class Fitter:
             limits=ladder.limits(self.task, rungs),
         )
         own, validation = fitted.record(len(oracle), budget), fitted.validation
+        if validation and self.store.get(facts.GENERATED):  # Passing on made pictures says little about real ones.
+            validation = replace(validation, familiar=True)
         rung = Rung(
             queries=oracle.budget,
             seconds=own.seconds,
