@@ -14,6 +14,8 @@ from torch.nn import functional as F
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
 from copyrisk.public.models import PublicModels
 from copyrisk.public.signature import Signature
+from copyrisk.targets.feed import Feed
+from copyrisk.targets.probing.trial import Candidate, Outcome
 
 IMAGES = torch.from_numpy(np.stack(pictures(4, size=(40, 56)))).permute(0, 3, 1, 2) / 255
 ODD = IMAGES[:3, :, :37, :53]
@@ -59,6 +61,9 @@ def test_tuned_onnx_weights_are_the_ones_exported(tmp_path, batch):
     onnx.checker.check_model(tmp_path / "copy.onnx")
     assert [entry.domain for entry in onnx.load(tmp_path / "copy.onnx").opset_import] == [""]
     torch.testing.assert_close(OnnxModule(tmp_path / "copy.onnx")(ODD), tuned(ODD))
+    again = public(tmp_path / "copy.onnx")
+    assert again.exportable
+    torch.testing.assert_close(again(ODD), tuned(ODD))
     model.load_state_dict(tuned.model.state_dict())
     assert torch.equal(model(ODD), tuned.model(ODD))
 
@@ -121,6 +126,35 @@ def test_a_module_is_padded_for_and_never_changed():
     torch.testing.assert_close(own.state_dict(), weights)
 
 
+class Rebuilding(nn.Module):
+    """Folds its weights anew at each call."""
+
+    def __init__(self):
+        super().__init__()
+        self.halves, self.conv = nn.Parameter(torch.tensor(BLUR[::4]) / 2), nn.Conv2d(3, 3, 3, padding=1, bias=False)
+
+    def forward(self, x):
+        self.conv.weight.data = self.halves.data * 2
+        return self.conv(x)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("form", ["module", "rebuilding", "script"])
+def test_tuned_pytorch_weights_are_the_ones_exported(tmp_path, form):
+    source = Rebuilding()
+    source(ODD)
+    model = public({"module": source.conv, "rebuilding": source, "script": torch.jit.script(source.conv)}[form])
+    assert model.trainable
+    assert form != "module" or model.exportable
+    tuned = copy.deepcopy(model)
+    tuned(ODD).mean().backward()
+    torch.optim.SGD(tuned.parameters(), 0.5).step()
+    export_onnx(tuned, IMAGES[:2], tmp_path / "copy.onnx")
+    torch.testing.assert_close(OnnxModule(tmp_path / "copy.onnx")(ODD), tuned(ODD))
+    assert (tuned(ODD) - source(ODD)).abs().mean() > 0.05
+
+
 def test_a_numpy_function_is_only_a_baseline():
     model = public(lambda x: np.sqrt(x.numpy()))
     assert (model.trainable, model.exportable) == (False, False)
@@ -139,6 +173,14 @@ def test_grey_and_colour_models_serve_for_each_other(tmp_path):
     assert (grey.signature, colour.signature) == (Signature(3, 3, 1), Signature(1, 1, 1))
     torch.testing.assert_close(grey(ODD), ODD**2)
     torch.testing.assert_close(colour(ODD[:, :1]), ODD[:, :1] ** 2)
+
+
+def test_each_plausible_feed_is_a_model_of_its_own(tmp_path, monkeypatch):
+    feeds = [Candidate(Feed((0, high), output_range=(0, high))) for high in (1, 2)]
+    monkeypatch.setattr("copyrisk.public.building.plausible_feeds", lambda target, images: Outcome(feeds))
+    one, other = PublicModels([inverter(tmp_path / "m.onnx", 1)])(IMAGES, lambda signature: True)
+    assert (one.name, other.name) == ("m.onnx (feed 1)", "m.onnx (feed 2)")
+    torch.testing.assert_close((one(ODD), other(ODD)), (1 - ODD, 0.5 - ODD))
 
 
 def test_a_function_that_takes_one_image_is_given_batches():

@@ -3,6 +3,7 @@
 import shlex
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from material import Counted, curved, pictures
@@ -16,6 +17,7 @@ from copyrisk.public import defaults
 from copyrisk.public.models import PublicModels
 from copyrisk.public.signature import Signature
 from copyrisk.targets.download import from_hub
+from copyrisk.targets.feed import only_feed
 
 PHOTOS = pictures(6, size=(32, 32))
 IMAGES = torch.from_numpy(np.stack(PHOTOS)).permute(0, 3, 1, 2) / 255
@@ -59,6 +61,21 @@ def test_only_defaults_that_suit_are_downloaded_and_only_once(downloads):
     assert (models.trials[0].licence, models.trials[0].credit) == ("MIT", "Its makers")
 
 
+def test_a_default_may_have_a_feed_and_weights_behind_links(tmp_path, monkeypatch, downloads):
+    for folder in ("blobs", "snapshot"):
+        (tmp_path / folder).mkdir()
+    model = onnx.load(onnx_file(tmp_path / "m.onnx", [("Sub", "white x", "y")], {"white": 7}))
+    onnx.save(model, tmp_path / "blobs" / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    for name in ("m.onnx", "m.data"):
+        (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name)
+    entry = LISTED.format(name="m", scale=1).replace('"m.onnx"', '"m.onnx", "m.data"')
+    (tmp_path / "list.toml").write_text(entry + 'feed = { input_range = "0:7", output_range = "0:7" }')
+    monkeypatch.setattr(defaults, "from_hub", lambda repository, file: tmp_path / "snapshot" / file)
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *names: tmp_path)
+    (found,) = PublicModels()(IMAGES, same_size)
+    torch.testing.assert_close(found(IMAGES), 1 - IMAGES)
+
+
 def test_none_switches_off_only_the_defaults(downloads):
     assert [model.name for model in PublicModels(["none", curved])(IMAGES, same_size)] == ["curved"]
     assert not downloads
@@ -67,7 +84,8 @@ def test_none_switches_off_only_the_defaults(downloads):
 def test_the_shipped_list_is_sound(monkeypatch):
     monkeypatch.delenv(defaults.VARIABLE)
     listed = defaults.defaults()
-    assert {0, 2, 4} <= {each.signature.scale for each in listed}
+    assert {0, 1, 2, 4} <= {each.signature.scale for each in listed}
+    assert all(only_feed(each.feed).scaled for each in listed if each.files[0].endswith(".onnx"))
     assert all(each.files[0].endswith((".safetensors", ".onnx")) for each in listed)
 
 

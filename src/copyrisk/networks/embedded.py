@@ -1,140 +1,154 @@
-"""An ONNX graph as a layer of a PyTorch network. It is exported as itself, with whatever weights it has by then."""
+"""Layers that are exported as ONNX graphs of their own. The exporter sees one operator, which is replaced afterwards."""
 
-import hashlib
+import io
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import onnx
 import onnx_ir as ir
 import torch
-from onnx import TensorProto, helper, numpy_helper, version_converter
+from onnx import TensorProto, helper, version_converter
 from onnx_ir.passes import common as passes
 from torch import Tensor, nn
 
 DOMAIN = "copyrisk"
-TUNED = ("Conv", "ConvTranspose", "Gemm")  # the operators whose weights are trained
+OPSET = 20
 
 
-def read_graph(path: Path, output: str) -> onnx.ModelProto:
+class Embedded(nn.Module):
+    """A layer with one input and one output. With `singly`, it is given one image at a time."""
+
+    operator = ""  # its name in the export that is under way
+
+    def __init__(self, *, singly: bool) -> None:
+        super().__init__()
+        self.singly = singly
+
+    def answer(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def graph(self) -> onnx.ModelProto | None:
+        """With the weights that it has now. None leaves the layer to the exporter."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, shape: Sequence[Any]) -> Tensor:
+        """`shape` is that of one image's output."""
+        if self.operator:
+            flat = [x.shape[0], math.prod(shape)]
+            y = torch.onnx.ops.symbolic(f"{DOMAIN}::{self.operator}", [x], dtype=x.dtype, shape=flat, version=1)
+        else:
+            y = torch.stack([self.answer(image) for image in x.split(1)]) if self.singly else self.answer(x)
+        return y.reshape(x.shape[0], *shape)
+
+
+class EmbeddedGraph(Embedded):
+    """A graph that is not trained, and whose answers come from `run`."""
+
+    def __init__(self, model: onnx.ModelProto, run: Callable[[Tensor], Tensor], *, singly: bool) -> None:
+        super().__init__(singly=singly)
+        self.model, self.run = model, run
+
+    def answer(self, x: Tensor) -> Tensor:
+        return self.run(x)
+
+    def graph(self) -> onnx.ModelProto:
+        return self.model
+
+
+def read_graph(file: Path | IO[bytes], output: str) -> onnx.ModelProto:
+    return _tidied(onnx.load(file, format="protobuf"), output)
+
+
+def traced(module: nn.Module, example: Tensor, output: int = 0) -> onnx.ModelProto:
+    """The graph of one call, for single images of any size. It must be checked, since branches are not recorded.
+
+    Unlike the newer exporter, this one reads TorchScript, and takes seconds over attention where that takes minutes.
+    """
+    file: Any = io.BytesIO()
+    sizes = {axis: f"size_{axis}" for axis in (1, 2, 3)}
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            module, (example,), file, dynamo=False, opset_version=OPSET, input_names=["x"], dynamic_axes={"x": sizes}
+        )
+    model = onnx.load_from_string(file.getvalue())
+    return _tidied(model, model.graph.output[output].name)
+
+
+def _tidied(proto: onnx.ModelProto, output: str) -> onnx.ModelProto:
     """With that output alone, every constant as an initialiser, and names that PyTorch can use."""
-    model = ir.from_proto(onnx.load(path, format="protobuf"))
+    model = ir.from_proto(proto)
     model.ir_version = max(model.ir_version, 8)  # Before version 4, each initialiser had to be an input too.
     model.graph.outputs[:] = [value for value in model.graph.outputs if value.name == output]
     ir.passes.Sequential(
         passes.InlinePass(),
         passes.RemoveInitializersFromInputsPass(),
         passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.IdentityEliminationPass(),
         passes.RemoveUnusedNodesPass(),
         passes.RemoveUnusedOpsetsPass(),
     )(model)
     values = [value for graph in model.graphs() for value in (*graph.inputs, *graph.initializers.values())]
     values += [value for node in model.graph.all_nodes() for value in node.outputs if value.name]
-    for number, value in enumerate(dict.fromkeys(values)):
-        value.name = f"{DOMAIN}_{number}"
+    taken = {value.name for value in values}
+    names = (name for number in count() if (name := f"value{number}") not in taken)
+    for value in dict.fromkeys(values):
+        value.name = next(names)
     return ir.to_proto(model)
 
 
-class EmbeddedGraph(nn.Module):
-    """`run` is ONNX Runtime's call of the graph. Without it, the graph is converted to layers that can be trained.
-
-    With `singly`, the graph is given one image at a time.
-    """
-
-    def __init__(self, model: onnx.ModelProto, run: Callable[[Tensor], Tensor] | None = None, *, singly: bool) -> None:
-        super().__init__()
-        self.model, self.run, self.singly = model, run, singly
-        self.operator = "Graph" + hashlib.sha256(model.SerializeToString() + bytes([singly, not run])).hexdigest()[:16]
-        self.sites: dict[str, tuple[int, int]] = {}  # for each parameter, the node and the input that it is
-        if run is None:
-            self._convert()
-
-    @property
-    def opset(self) -> int:
-        return next(entry.version for entry in self.model.opset_import if not entry.domain)
-
-    def forward(self, x: Tensor, shape: Sequence[Any]) -> Tensor:
-        """`shape` is that of one image's output."""
-        if torch.onnx.is_in_onnx_export():
-            inputs, flat = [x, *map(self.get_parameter, self.sites)], [x.shape[0], math.prod(shape)]
-            y = torch.onnx.ops.symbolic(f"{DOMAIN}::{self.operator}", inputs, dtype=x.dtype, shape=flat, version=1)
-        elif self.run:
-            y = self.run(x)
-        else:
-            with warnings.catch_warnings(action="ignore"):
-                y = torch.cat([self.layers(image) for image in x.split(1)]) if self.singly else self.layers(x)
-        return y.reshape(x.shape[0], *shape)
-
-    def definition(self, opset: int) -> onnx.FunctionProto:
-        """What the operator that `forward` leaves in an exported graph stands for."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self.model)
-        weights = [f"weight_{number}" for number in range(len(self.sites))]
-        for name, (node, place) in zip(weights, self.sites.values(), strict=True):
-            model.graph.node[node].input[place] = name
-            model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
-        model = version_converter.convert_version(model, opset)
-        graph, entry = model.graph, model.graph.input[0]
-        kind = entry.type.tensor_type.elem_type
-        nodes = [
-            helper.make_node("Round" if kind == TensorProto.UINT8 else "Identity", ["some"], ["rounded"]),
-            helper.make_node("Cast", ["rounded"], [entry.name], to=kind),
-            *graph.node,
-            helper.make_node("Cast", [graph.output[0].name], ["answers"], to=TensorProto.FLOAT),
-        ]
-        constants = [helper.make_node("Constant", [], [each.name], value=each) for each in graph.initializer]
-        singly = self.singly or entry.type.tensor_type.shape.dim[0].dim_value > 0
-        nodes = [*constants, *_over_images(nodes, singly), helper.make_node("Flatten", ["all"], ["flat"])]
-        return helper.make_function(DOMAIN, self.operator, ["batch", *weights], ["flat"], nodes, model.opset_import)
-
-    def _convert(self) -> None:
-        """A parameter that cannot be written back into the graph becomes a constant."""
-        from onnx2pytorch import ConvertModel
-
-        own = onnx.ModelProto()
-        own.CopyFrom(self.model)  # The converter edits the graph that it is given.
-        with warnings.catch_warnings(action="ignore"):  # They say that results might differ, which the caller checks.
-            self.layers = ConvertModel(own, experimental=True)
-        constants = {each.name: each for each in self.model.graph.initializer}
-        for number, node in enumerate(self.model.graph.node):
-            if node.op_type not in TUNED:
-                continue
-            layer = self.layers.mapping[node.output[0]]
-            parameters = self.layers.get_submodule(layer).named_parameters(f"layers.{layer}")
-            for place, (name, parameter) in zip(range(1, len(node.input)), parameters, strict=False):
-                constant = constants.get(node.input[place])
-                if constant and torch.equal(parameter, torch.tensor(numpy_helper.to_array(constant))):
-                    self.sites[name] = number, place
-        for name, parameter in list(self.named_parameters()):
-            if name not in self.sites:
-                owner, _, attribute = name.rpartition(".")
-                delattr(self.get_submodule(owner), attribute)
-                self.get_submodule(owner).register_buffer(attribute, parameter.data)
+@contextmanager
+def placeholders(model: nn.Module) -> Iterator[list[onnx.FunctionProto]]:
+    """Meanwhile, each embedded layer is one operator. Yields their definitions, which share an opset."""
+    layers = [layer for layer in model.modules() if isinstance(layer, Embedded)]
+    graphs = {layer: graph for layer in layers if (graph := layer.graph())}
+    opset = max([OPSET, *map(opset_of, graphs.values())])
+    try:
+        for number, layer in enumerate(graphs):
+            layer.operator = f"Embedded{number}"
+        yield [_definition(layer, version_converter.convert_version(graph, opset)) for layer, graph in graphs.items()]
+    finally:
+        for layer in graphs:
+            layer.operator = ""
 
 
-def _over_images(nodes: list[onnx.NodeProto], singly: bool) -> list[onnx.NodeProto]:
-    """From `batch` to `all`, with nodes that lead from `some` images to their `answers`."""
-    if not singly:
-        rename = helper.make_node("Identity", ["batch"], ["some"]), helper.make_node("Identity", ["answers"], ["all"])
-        return [rename[0], *nodes, rename[1]]
-    image, answers = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("image", "answers"))
-    one = [helper.make_node("Constant", [], ["axis"], value_ints=[0])]
-    one.append(helper.make_node("Unsqueeze", ["image", "axis"], ["some"]))
-    body = helper.make_graph([*one, *nodes], "each_image", [image], [answers])
-    return [helper.make_node("Scan", ["batch"], ["all"], body=body, num_scan_inputs=1)]
+def opset_of(graph: onnx.ModelProto | onnx.FunctionProto) -> int:
+    return next(entry.version for entry in graph.opset_import if not entry.domain)
 
 
-def inline(model: ir.Model, graphs: Sequence[EmbeddedGraph]) -> None:
-    """Put each graph in the place that it left in an exported model."""
-    for graph in graphs:
-        function = ir.serde.deserialize_function(graph.definition(model.opset_imports[""]))
+def inline(model: ir.Model, definitions: Sequence[onnx.FunctionProto]) -> None:
+    for function in map(ir.serde.deserialize_function, definitions):
         model.functions[function.identifier()] = function
     ir.passes.Sequential(
         passes.InlinePass(),
         passes.RemoveUnusedNodesPass(),
         passes.LiftConstantsToInitializersPass(),
+        passes.DeduplicateHashedInitializersPass(),  # A layer that is called twice has left its weights twice.
         passes.RemoveUnusedOpsetsPass(),
         passes.NameFixPass(),
     )(model)
+
+
+def _definition(layer: Embedded, model: onnx.ModelProto) -> onnx.FunctionProto:
+    """From a `batch` of floats to a row of floats for each image, whatever types and batch size the graph declares."""
+    graph, node = model.graph, helper.make_node
+    entry = graph.input[0].type.tensor_type
+    nodes = [
+        node("Round" if entry.elem_type == TensorProto.UINT8 else "Identity", ["batch"], ["rounded"]),
+        node("Cast", ["rounded"], [graph.input[0].name], to=entry.elem_type),
+        *graph.node,
+        node("Cast", [graph.output[0].name], ["answers"], to=TensorProto.FLOAT),
+    ]
+    if layer.singly or entry.shape.dim[0].dim_value > 0:
+        nodes[0].input[0], nodes[-1].output[0] = "one", "answer"
+        nodes[:0] = node("Constant", [], ["axis"], value_ints=[0]), node("Unsqueeze", ["image", "axis"], ["one"])
+        image, answer = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("image", "answer"))
+        body = helper.make_graph(nodes, "each_image", [image], [answer])
+        nodes = [node("Scan", ["batch"], ["answers"], body=body, num_scan_inputs=1)]
+    constants = [node("Constant", [], [each.name], value=each) for each in graph.initializer]
+    nodes = [*constants, *nodes, node("Flatten", ["answers"], ["rows"])]
+    return helper.make_function(DOMAIN, layer.operator, ["batch"], ["rows"], nodes, model.opset_import)

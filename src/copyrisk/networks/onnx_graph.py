@@ -9,18 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from copyrisk.errors import InputError, brief
-from copyrisk.networks.embedded import EmbeddedGraph, inline
+from copyrisk.networks.embedded import OPSET, inline, opset_of, placeholders
 from copyrisk.runtime import onnx_session
-
-OPSET = 20
 
 
 def export_onnx(model: nn.Module, example: Tensor, path: Path, *, free_size: bool = True) -> None:
     """One file, with an `input` and an `output` whose batch size is free."""
     free = {0: "batch"} | ({2: "height", 3: "width"} if free_size else {})
-    graphs = [layer for layer in model.modules() if isinstance(layer, EmbeddedGraph)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), placeholders(model) as definitions:
         try:
             program = torch.onnx.export(
                 model.eval(),
@@ -28,14 +25,14 @@ def export_onnx(model: nn.Module, example: Tensor, path: Path, *, free_size: boo
                 input_names=["input"],
                 output_names=["output"],
                 dynamic_shapes=(free,),
-                opset_version=max([OPSET, *(graph.opset for graph in graphs)]),
+                opset_version=max([OPSET, *map(opset_of, definitions)]),
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
             raise InputError(f"this network cannot be written as ONNX: {brief(error.__cause__ or error)}") from error
     assert program is not None
-    if graphs:
-        inline(program.model, graphs)
+    if definitions:
+        inline(program.model, definitions)
     graph = program.model.graph
     # The exporter notes each node's source line, with paths of the machine that it ran on.
     items: list[Any] = [graph, *graph.all_nodes(), *graph.inputs, *graph.outputs, *graph.initializers.values()]

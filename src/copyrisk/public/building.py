@@ -1,9 +1,8 @@
 """From a local target to public models: find how it is fed, and the most able module that answers as it does."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -12,15 +11,17 @@ from torch import Tensor, nn
 from copyrisk.devices import current_device
 from copyrisk.images.degrade import resize
 from copyrisk.images.pixels import UNIT, Pixels, with_channels, within
-from copyrisk.networks.embedded import EmbeddedGraph, read_graph
-from copyrisk.public.fed import Asked, Fed, Picked, agree
+from copyrisk.networks.embedded import Embedded, EmbeddedGraph, read_graph, traced
+from copyrisk.public.fed import Asked, Fed, agree
 from copyrisk.public.framing import framing_of
+from copyrisk.public.layers import Converted, Native, Picked, evaluating_copy
 from copyrisk.public.model import PublicModel
 from copyrisk.public.signature import Signature
 from copyrisk.settings import Size
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.hub import HubTarget
 from copyrisk.targets.local import LocalTarget, Misfed
+from copyrisk.targets.outputs import leaves
 from copyrisk.targets.padding import padded_size
 from copyrisk.targets.probing.probe import LARGEST_SIDE, plausible_feeds
 from copyrisk.tensors import MULTIPLES, to_tensor
@@ -60,9 +61,10 @@ def _matching(
     if feed.standardise or feed.percentiles:
         return
     sent = size if feed.input_size else padded_size(size, MULTIPLES[-1]) if own.scale else size
-    (outputs,) = target.outputs([resize(image, sent).clip(0, 1)], UNIT, feed)
+    queries = [resize(image, sent).clip(0, 1)]
+    (outputs,) = target.outputs(queries, UNIT, feed)
     output, framing = target.possible_answers(outputs, sent)[0], framing_of(target, image)
-    for make in _networks(target, output):
+    for make in _networks(target, list(outputs), output, target.to_input(queries, UNIT, feed)):
         with suppress(Exception):
             fed = Fed(make(), feed, own, framing, outputs[output], sent).to(current_device())
             fed.size = size
@@ -74,33 +76,37 @@ def _matching(
                         yield fed
 
 
-def _networks(target: LocalTarget, output: str) -> Iterator[Callable[[], nn.Module]]:
+def _networks(
+    target: LocalTarget, outputs: list[str], output: str, example: Tensor
+) -> Iterator[Callable[[], Embedded]]:
     """Ways to make the network, with those that can be trained and take batches first."""
-    origin, run = target.origin, target.model
+
+    def run(x: Tensor) -> Tensor:
+        return torch.as_tensor(leaves(target.model(x.detach().float().cpu()))[output]).detach().float().to(x.device)
+
+    origin = target.origin
     if isinstance(origin, Path):
-        graph = cache(partial(read_graph, origin, output))
+        graph = cache(lambda: read_graph(origin, output))
+    elif origin is None:
+        return
+    elif isinstance(origin, nn.Module) and _needs_tracing(origin, lambda: target.model(example)):
+        graph = cache(lambda: traced(evaluating_copy(origin), example.to(current_device()), outputs.index(output)))
+    else:
+        yield lambda: Native(Picked(origin, output), singly=False)
+        yield lambda: Native(Picked(origin, output), singly=True)
+        return
+    yield lambda: Converted(graph(), singly=False)
+    yield lambda: Converted(graph(), singly=True)
+    yield lambda: EmbeddedGraph(graph(), run, singly=True)
 
-        def in_runtime(x: Tensor) -> Tensor:
-            answers = [torch.from_numpy(run(image)[output]) for image in x.detach().float().cpu().split(1)]
-            return torch.stack(answers).float().to(x.device)
 
-        yield lambda: EmbeddedGraph(graph(), singly=False).eval()
-        yield lambda: EmbeddedGraph(graph(), singly=True).eval()
-        yield lambda: EmbeddedGraph(graph(), in_runtime, singly=True)
-    elif origin is not None:
-        yield lambda: Picked(_own_copy(origin), output, singly=False)
-        yield lambda: Picked(_own_copy(origin), output, singly=True)
-
-
-def _own_copy(network: Callable[[Tensor], object]) -> Callable[[Tensor], object]:
-    if not isinstance(network, nn.Module):
-        return network
-    own = copy.deepcopy(network).float()
-    for parameter in own.parameters():
-        parameter.requires_grad = parameter.is_floating_point()
-    with suppress(NotImplementedError):  # An exported program has its mode fixed.
-        own.eval()
-    return own
+def _needs_tracing(network: nn.Module, call: Callable[[], object]) -> bool:
+    """PyTorch's exporter refuses TorchScript. A network that replaces its weights at each call crashes the process."""
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in network.modules()):
+        return True
+    before = [parameter.data for parameter in network.parameters()]
+    call()
+    return any(old.data_ptr() != new.data_ptr() for old, new in zip(before, network.parameters(), strict=False))
 
 
 def _trial_size(target: LocalTarget, own: Signature, image: Pixels) -> Size:

@@ -1,16 +1,19 @@
 """The list of public models that every audit tries."""
 
 import os
+import shutil
 import tomllib
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from copyrisk.atomic import replacing
 from copyrisk.errors import InputError, brief
 from copyrisk.public.offers import Offer, opened
 from copyrisk.public.signature import Signature
 from copyrisk.runs.public import PublicTrial
 from copyrisk.targets.download import from_hub
+from copyrisk.targets.feed import only_feed
 
 VARIABLE = "COPYRISK_PUBLIC_LIST"  # names a file to read in place of the one that ships
 
@@ -21,6 +24,7 @@ class Default(BaseModel, extra="forbid"):
     repository: str
     files: list[str]
     loader: str | None = None
+    feed: dict[str, str] = {}
     task: str
     signature: Signature
     licence: str
@@ -37,9 +41,21 @@ class Default(BaseModel, extra="forbid"):
                 return Offer(trial)
             paths.append(path)
         try:
-            return Offer(trial, opened(self.loader or paths[0]))
+            return Offer(trial, opened(self.loader or self._model_file(paths), only_feed(self.feed)))
         except InputError as error:
             return Offer(trial.model_copy(update={"outcome": "failed", "detail": str(error)}))
+
+    def _model_file(self, paths: list[Path]) -> Path:
+        """The Hub's cache holds links, and ONNX follows none to a model's weights, so several files are copied."""
+        from huggingface_hub import cached_assets_path
+
+        if len(paths) == 1:
+            return paths[0]
+        folder = cached_assets_path("copyrisk", self.repository)
+        for path in paths:
+            with replacing(folder / path.name) as partial:
+                shutil.copyfile(path, partial)
+        return folder / paths[0].name
 
 
 class _List(BaseModel, extra="forbid"):

@@ -1,20 +1,18 @@
 """A local target as a PyTorch module, with its feed built in."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from copyrisk.images.pixels import UNIT, Pixels
+from copyrisk.networks.embedded import Embedded
 from copyrisk.public.framing import Framing, resized
 from copyrisk.public.signature import Signature
 from copyrisk.settings import Size
 from copyrisk.targets.base import Prediction
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.local import LocalTarget
-from copyrisk.targets.outputs import leaves
+from copyrisk.targets.padding import padded_size
 from copyrisk.targets.postprocessing import as_image, to_unit
 from copyrisk.targets.preprocessing import reordered, to_input
 from copyrisk.tensors import run_padded
@@ -48,18 +46,6 @@ def _as_tensor(answer: Pixels | Prediction) -> Tensor:
     return torch.tensor(UNIT.to_unit(answer)).permute(2, 0, 1)
 
 
-class Picked(nn.Module):
-    """One output of a module or a function. With `singly`, that is given one image at a time."""
-
-    def __init__(self, network: Callable[[Tensor], Any], output: str, *, singly: bool) -> None:
-        super().__init__()
-        self.network, self.output, self.singly = network, output, singly
-
-    def forward(self, x: Tensor, shape: Sequence[Any]) -> Tensor:
-        answers = [leaves(self.network(some))[self.output] for some in (x.split(1) if self.singly else [x])]
-        return torch.cat(answers).reshape(x.shape[0], *shape)
-
-
 class Fed(nn.Module):
     """The feed's scalings are measured from the code that feeds a target, by passing it black and white.
 
@@ -74,7 +60,7 @@ class Fed(nn.Module):
     answer_order: Tensor
 
     def __init__(
-        self, network: nn.Module, feed: Feed, own: Signature, framing: Framing | None, output: Pixels, size: Size
+        self, network: Embedded, feed: Feed, own: Signature, framing: Framing | None, output: Pixels, size: Size
     ) -> None:
         super().__init__()
         self.network, self.feed, self.own, self.framing, self.size = network, feed, own, framing, size
@@ -94,10 +80,17 @@ class Fed(nn.Module):
         y, scale = self._answer(self.framing(x)), self.own.scale
         return resized(y, (x.shape[2] * scale, x.shape[3] * scale)) if scale else y
 
+    def example(self) -> Tensor:
+        """One image as the network gets it."""
+        size = self.framing.size if self.framing else padded_size(self.size, self.multiple)
+        return self._fed(torch.rand(1, self.own.inputs, *size).to(self.gain.device))
+
+    def _fed(self, x: Tensor) -> Tensor:
+        fed = (x[:, self.order] if self.feed.channel_order == "bgr" else x) * self.gain + self.offset
+        return (fed.permute(0, 2, 3, 1) if self.feed.layout == "NHWC" else fed).contiguous()
+
     def _answer(self, x: Tensor) -> Tensor:
-        own, feed = self.own, self.feed
-        fed = (x[:, self.order] if feed.channel_order == "bgr" else x) * self.gain + self.offset
-        fed = (fed.permute(0, 2, 3, 1) if feed.layout == "NHWC" else fed).contiguous()
+        own, feed, fed = self.own, self.feed, self._fed(x)
         if not own.scale:
             return self.network(fed, [own.outputs])
         size = [x.shape[2] * own.scale, x.shape[3] * own.scale]

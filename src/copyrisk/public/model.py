@@ -13,7 +13,11 @@ from copyrisk.devices import isolated, on_device
 from copyrisk.images.pixels import LUMA
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
 from copyrisk.public.fed import Asked, Fed, agree
+from copyrisk.public.layers import Native
 from copyrisk.public.signature import Signature
+from copyrisk.settings import Size
+from copyrisk.targets.padding import padded_size
+from copyrisk.tensors import MULTIPLES
 
 
 class PublicModel(nn.Module):
@@ -23,6 +27,8 @@ class PublicModel(nn.Module):
     does. To fine-tune one, train a deep copy of it. Its normalisation statistics stay fixed, and dropout stays off.
     """
 
+    luma: Tensor
+
     def __init__(
         self, name: str, net: Fed | Asked, own: Signature, channels: int, classes: tuple[str, ...] | None = None
     ) -> None:
@@ -31,8 +37,6 @@ class PublicModel(nn.Module):
         self.signature, self._own = own.on(channels), own
         self.register_buffer("luma", torch.tensor(LUMA)[:, None, None], persistent=False)
         self.eval()
-
-    luma: Tensor
 
     def train(self, mode: bool = True) -> Self:
         self.training = mode
@@ -57,7 +61,7 @@ class PublicModel(nn.Module):
             return False
         with isolated():
             try:
-                y = self(self._example(1, 0).to(self.luma.device))
+                y = self(self._example(1, self.net.size).to(self.luma.device))
                 return any(each is not None for each in torch.autograd.grad(y.sum(), parameters, allow_unused=True))
             except RuntimeError:
                 return False
@@ -67,19 +71,34 @@ class PublicModel(nn.Module):
         """Whether it can be written as ONNX with free sizes. Finding out takes seconds, so ask only of the best."""
         if isinstance(self.net, Asked):
             return False
+        if isinstance(network := self.net.network, Native):
+            network.example = self.net.example().cpu()
+            if self._exports():
+                return True
+            network.example = None
+        return self._exports()
+
+    def _exports(self) -> bool:
+        """It is tried at other sizes than it was exported at, one of which needs no padding."""
+        net, size = self.net, self.net.size
+        assert isinstance(net, Fed)
+        shapes = [(1, size), (2, (max(size[0] - 11, 9), max(size[1] - 14, 9))), (1, padded_size(size, MULTIPLES[-2]))]
+        free = net.framing or self.signature.scale  # Any other classifier may take no size but the images' own.
+        shapes = shapes if free else [(1, size), (3, size)]
         with tempfile.TemporaryDirectory() as folder, on_device("cpu"), isolated(), torch.no_grad():
             path = Path(folder) / "model.onnx"
             try:
                 model = copy.deepcopy(self).cpu()
-                export_onnx(model, self._example(2, self.net.multiple + 10), path)
-                graph, scale = OnnxModule(path), self.signature.scale
-                return all(agree(graph(x), model(x), scale) for x in (self._example(1, 0), self._example(3, -11)))
+                export_onnx(
+                    model, self._example(2, (size[0] + net.multiple, size[1] + net.multiple) if free else size), path
+                )
+                graph, examples = OnnxModule(path), (self._example(*shape) for shape in shapes)
+                return all(agree(graph(x), model(x), self.signature.scale) for x in examples)
             except Exception:  # The exporter and the runtime fail in many ways, and all mean the same here.
                 return False
 
-    def _example(self, count: int, more: int) -> Tensor:
-        height, width = self.net.size
-        return torch.rand(count, self.signature.inputs, max(height + more, 9), max(width + more, 9))
+    def _example(self, count: int, size: Size) -> Tensor:
+        return torch.rand(count, self.signature.inputs, *size)
 
     def _grey(self, x: Tensor) -> Tensor:
         return (x * self.luma).sum(1, keepdim=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from copyrisk.errors import InputError
 from copyrisk.runs.public import PublicTrial
 from copyrisk.settings import Public
+from copyrisk.targets.feed import Feed
 from copyrisk.targets.load import FILE_SUFFIXES, open_target
 from copyrisk.targets.local import LocalTarget
 
@@ -35,9 +36,9 @@ def offers(model: Public) -> list[Offer]:
     return found
 
 
-def opened(model: Public) -> LocalTarget:
+def opened(model: Public, feed: Feed | None = None) -> LocalTarget:
     try:
-        target = open_target(model)
+        target = open_target(model, feed)
     except InputError as error:
         raise InputError(f"--public: {str(error).removeprefix('the target ')}") from error
     assert isinstance(target, LocalTarget)
