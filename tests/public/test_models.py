@@ -143,6 +143,11 @@ def test_a_bad_model_is_found_before_any_query(tmp_path, monkeypatch, model, mes
     assert not target.images
 
 
+def test_a_dry_run_finds_a_missing_model():
+    with pytest.raises(InputError, match="does not exist"):
+        copyrisk.dry_run(curved, PHOTOS, public="missing.onnx")
+
+
 @pytest.mark.slow
 def test_it_is_part_of_a_run_and_may_change_on_reuse(tmp_path):
     path = onnx_file(tmp_path / "scores.onnx", [("ReduceMean", "x", "y", {"axes": [2, 3]})])

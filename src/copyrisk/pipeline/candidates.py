@@ -30,6 +30,7 @@ class Candidates:
         if not self.possible:
             errors = [error for error in self._tasks.values() if isinstance(error, InputError)]
             raise min(errors, key=lambda error: isinstance(error, WrongKind))
+        self._public = self.possible[0].public.digest()
 
     def __iter__(self) -> Iterator[Task]:
         return iter(self.possible)
@@ -60,8 +61,8 @@ class Candidates:
         for name, plugins in (("recipe_code", [settings.recipe]), ("defence_code", settings.defence or ())):
             if found := [digest for plugin in plugins if (digest := _digest(plugin))]:
                 digests[name] = " ".join(found)
-        if public := task.public.digest():
-            digests["public_models"] = public
+        if self._public:
+            digests["public_models"] = self._public
         return {name: value for name, value in settings.values().items() if name not in INCIDENTAL} | digests
 
     def _make(self, kind: str) -> Task | InputError:
