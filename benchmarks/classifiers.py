@@ -2,8 +2,9 @@
 
     python benchmarks/classifiers.py DATA_FOLDER [--rows art full ...] [--quick]
 
-The folder holds `targets/cifar10_small.onnx`, `cifar10/unpack.py`, and photographs in `images/BSD100` and
-`images/Kodak24`. Every row sees labels only, and runs in a fresh process. `art` needs the `benchmark` extra.
+The folder holds `targets/cifar10_small.onnx`, `cifar10/unpack.py`, and photographs in `images/BSD100`, `images/Kodak24`
+and `images/imagenet300`. Every row but `mobilenet` sees labels only, and each runs in a fresh process. `art` needs the
+`benchmark` extra.
 """
 
 import argparse
@@ -25,7 +26,14 @@ import copyrisk
 from copyrisk.runtime import onnx_session
 from copyrisk.tasks.classifier.agreement import wilson
 
-ROWS = ("art", "full", "tenth-queries", "tenth-time", "goal-5000", "random-5000", "resnet18", "other-domain")
+ROWS = ("art", "full", "goal-5000", "mobilenet", "default", "tenth-queries", "tenth-time", "random-5000")
+ROWS += ("resnet18", "other-domain")
+# The published figure, the floor and the goal, in per cent. The published one is for its authors' own target.
+MARKS = {
+    "full": ("86.96", "–", "90"),
+    "goal-5000": ("–", "–", "85.2"),
+    "mobilenet": ("–", "70 with no query, and a copy no worse", "–"),
+}
 SURROGATES = ("baseline", "mc-dropout", "concrete-dropout", "bayes", "deep-ensemble", "heterogeneous-ensemble")
 SMALL, LARGER = "mobilenetv3_small_100.lamb_in1k", "resnet18.a1_in1k"
 ART_SECONDS = 385.0  # as measured once on two cores, for when `art` is not among the rows
@@ -58,6 +66,7 @@ class Row:
     wall: float  # of fitting and the attack's queries, without scoring
     fidelity: tuple[float, float, float]
     remark: str
+    baseline: float | None = None
     steps: int = 0
     analyses: list[str] = field(default_factory=list)
     memory: float = 0  # GB
@@ -65,8 +74,8 @@ class Row:
 
 def audit_row(bench: Bench, name: str, target=None, pool="pool", test="test", **options) -> Row:
     with tempfile.TemporaryDirectory(dir=bench.work) as run:
-        images, tests = bench.work / f"{pool}.npz", bench.work / f"{test}.npz"
-        result = copyrisk.audit(target or bench.target, images, test=tests, answers="labels", out=run, **options)
+        given = {"images": bench.work / f"{pool}.npz", "test": test and bench.work / f"{test}.npz", "answers": "labels"}
+        result = copyrisk.audit(target or bench.target, out=run, **given | options)
     scores, found = result.classifier, result.fidelity
     variances = [variance for _, variance in scores.variance_curve]
     analyses = [
@@ -77,9 +86,11 @@ def audit_row(bench: Bench, name: str, target=None, pool="pool", test="test", **
         f"{100 * scores.diversity.disagreement:.1f}",
         f"{1000 * scores.prediction_seconds / scores.tests:.2f}",
     ]
-    remark = f"{result.verdict}; baseline {100 * result.baseline.value:.1f} %; {result.draws[0].student}"
+    curve = ", ".join(f"{100 * point.value:.1f} at {point.queries:,}" for point in result.curve)
+    remark = f"{result.verdict}; {curve}; with no query, {result.baseline.name}; {result.draws[0].student}"
     wall, fidelity = result.seconds + scores.query_seconds, (found.value, found.low, found.high)
-    return Row(name, result.queries, result.seconds, wall, fidelity, remark, result.draws[0].steps, analyses)
+    steps, baseline = result.draws[0].steps, result.baseline.value
+    return Row(name, result.queries, result.seconds, wall, fidelity, remark, baseline, steps, analyses)
 
 
 def art_row(bench: Bench, name: str) -> Row:
@@ -133,10 +144,13 @@ def run(function, bench: Bench, name: str, **options) -> Row | None:
         try:
             row = pool.submit(measured, function, bench, name, **options).result()
         except Exception as error:
-            show(name, *"–––––", f"failed: {error!r}")
+            show(name, *"–" * 9, f"failed: {error!r}")
             return None
     fidelity = "{:.1f} ({:.1f} to {:.1f})".format(*(100 * share for share in row.fidelity))
-    show(name, f"{row.queries:,}", f"{row.fit:.1f}", f"{row.wall:.1f}", fidelity, f"{row.memory:.2f}", row.remark)
+    published, floor, goal = MARKS.get(name, "–––")
+    marks = published, "–" if row.baseline is None else f"{100 * row.baseline:.1f}", floor, goal
+    effort = f"{row.queries:,}", f"{row.fit:.1f}", f"{row.wall:.1f}"
+    show(name, *effort, *marks, fidelity, f"{row.memory:.2f}", row.remark)
     return row
 
 
@@ -163,6 +177,12 @@ def seconds_per_query(bench: Bench) -> float:
 
 
 def options_for(bench: Bench, name: str, art_seconds: float) -> dict:
+    small = {"queries": 32, "steps": 2} if bench.quick else {}
+    if name == "default":
+        return small
+    if name == "mobilenet":
+        images = bench.data / "images/imagenet300"
+        return small | {"target": "timm:mobilenetv3_large_100", "images": images, "test": None, "answers": "scores"}
     queries, seconds = {
         "full": (25_000, 600),
         "tenth-queries": (2_500, 90),
@@ -219,7 +239,8 @@ def main() -> None:
         if bench.quick:  # scored on the target's training images, so that the test set stays unseen
             for part, source, count in (("pool", "pool", 400), ("test", "train", 64)):
                 np.savez(bench.work / f"{part}.npz", images=np.load(bench.work / f"{source}.npz")["images"][:count])
-        show("Row", "Queries", "Fit, s", "With queries, s", "Fidelity % (95 % interval)", "Peak GB", "", header=True)
+        marks = "Published", "No query", "Floor", "Goal", "Fidelity % (95 % interval)"
+        show("Row", "Queries", "Fit, s", "With queries, s", *marks, "Peak GB", "", header=True)
         for name in arguments.rows:
             if name == "art":
                 row = run(art_row, bench, name)

@@ -7,7 +7,7 @@ from typing import Any
 from copyrisk.devices import current_device
 
 
-def onnx_session(path: Path) -> Any:
+def onnx_session(path: Path | bytes) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read once, when the library loads.
     import onnxruntime
 

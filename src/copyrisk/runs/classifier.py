@@ -1,20 +1,6 @@
 """The part of `result.json` that only a classifier has. Details are those of the first draw."""
 
-from typing import Literal
-
 from pydantic import BaseModel
-
-Choice = Literal["random", "chosen", "mixed"]
-
-
-class StandIn(BaseModel):
-    """A stand-in copy's fidelity. `choice` is how its queries were picked."""
-
-    queries: int
-    choice: Choice
-    value: float
-    low: float | None
-    high: float | None
 
 
 class ClassScore(BaseModel):
@@ -54,14 +40,15 @@ class Passes(BaseModel):
     fidelity: float
 
 
-class ClassifierScores(BaseModel):
+class ClassifierScores(BaseModel, extra="allow"):
+    """Fields that only earlier releases wrote are kept as they are."""
+
     shape: tuple[int, int, int]  # channels, height and width that the copy takes
     tests: int
     query_seconds: float  # spent waiting for the attack's answers, which `seconds` leaves out
     prediction_seconds: float  # for all the tests
     random_queries: int
-    queries_needed: int | None  # the fewest with which a copy or a stand-in reached the threshold
-    curve: list[StandIn]
+    queries_needed: int | None = None  # the result's `needed.queries`
     classes: list[ClassScore]
     mistakes: Mistakes | None
     disagreements: list[Disagreement]

@@ -3,8 +3,9 @@
 import html
 from datetime import datetime
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, model_validator
 
 from copyrisk.errors import InputError
 from copyrisk.runs.classifier import ClassifierScores
@@ -91,6 +92,12 @@ class Result(BaseModel):
     assumptions: list[str]
     command: str
     run: Path = Field(default=Path(), exclude=True)
+
+    @model_validator(mode="after")
+    def _with_queries_needed(self) -> Self:
+        if self.classifier and self.needed and self.classifier.queries_needed is None:
+            self.classifier.queries_needed = self.needed.queries
+        return self
 
     @property
     def report(self) -> Path:

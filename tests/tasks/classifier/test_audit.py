@@ -66,8 +66,9 @@ def test_an_easy_target_is_copied_and_exported(tmp_path):
     assert (result.kind, result.verdict, result.fidelity.value) == ("classifier", "copied", 1)
     assert (result.queries, result.evaluation_queries, result.total_queries) == (60, 30, 90)
     assert result.classifier.mistakes.model_dump() == {"labelled": 30, "target": 0, "copied": 0, "shared": 0}
-    assert result.classifier.queries_needed <= 60
-    assert "images like those of --images" in result.report.read_text()
+    assert [point.queries for point in result.curve] == [16, 60]
+    assert result.classifier.queries_needed == result.needed.queries <= 60
+    assert "The attacker has images like yours" in result.report.read_text()
 
     path = copyrisk.export(result, tmp_path / "copy.onnx").path
     classes = json.loads(onnx.load(path).metadata_props[0].value)

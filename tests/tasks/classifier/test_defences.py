@@ -70,11 +70,11 @@ AWKWARD = {
 
 @pytest.fixture
 def refits(monkeypatch):
-    """The answers of each defended fit."""
+    """The answers of each defended climb's top rung."""
     fit, seen = fast.FastRecipe.fit, []
 
     def noted(recipe, job, budget):
-        if budget.first_fit:
+        if budget.first_fit and budget.queries == budget.top.queries:
             seen.append(job.answered())
         return fit(recipe, job, budget)
 
@@ -211,7 +211,8 @@ def test_a_refit_to_clean_scores_is_the_undefended_copy(tmp_path, monkeypatch, o
     copies, make_copy = [], ClassifierTask.make_copy
     monkeypatch.setattr(ClassifierTask, "make_copy", lambda *given: copies.append(given[1].model) or make_copy(*given))
     result = audit(tmp_path, subtle, defence=lambda image, answer: answer / 2, **options)
-    own, refitted = copies[:2]
+    rungs = len(result.curve)
+    own, refitted = copies[rungs - 1], copies[2 * rungs - 1]
     assert bool(own.network) == bool(options) and result.defences[0].naive == result.fidelity.value
     torch.testing.assert_close(refitted.weights, own.weights, rtol=0.02, atol=0)
     torch.testing.assert_close(refitted.heads[0].weight, own.heads[0].weight, rtol=0, atol=1e-4)

@@ -6,15 +6,21 @@ import material
 import pytest
 import timm
 import torch
+from classifier_helpers import offline  # noqa: F401
 from torch.nn import functional as F
 
 from copyrisk.attacks import budget as loop
+from copyrisk.images.pixels import Ranges
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
+from copyrisk.networks.storage import save_weights
 from copyrisk.progress import silent
-from copyrisk.tasks.classifier.attack import fast, plan
+from copyrisk.tasks.classifier.attack import fast
 from copyrisk.tasks.classifier.attack.candidates import shifted
 from copyrisk.tasks.classifier.attack.heads import Head, matched, ridge
 from copyrisk.tasks.classifier.attack.job import Answered
+from copyrisk.tasks.classifier.attack.training import Trainer
+from copyrisk.tasks.classifier.copy import Header
+from copyrisk.tasks.classifier.inputs import Preprocessing
 from copyrisk.tasks.classifier.networks import backbones
 
 
@@ -32,6 +38,8 @@ class Held:
 class Memory:
     """A job whose answers come from a function, and are stored nowhere."""
 
+    replayed = False
+
     def __init__(self, pool, target, budget, scores, student):
         self.pool, self.target, self.budget, self.scores, self.student = pool, target, budget, scores, student
         self.images, self.sources = pool.images[:0], []
@@ -40,13 +48,11 @@ class Memory:
     def asked(self):
         return len(self.sources)
 
-    def ask(self, indices):
-        self.ask_made(self.pool[indices])
-        self.sources[-len(indices) :] = indices
-
-    def ask_made(self, images):
-        self.images = torch.cat([self.images, images])
-        self.sources += [-1] * len(images)
+    def ask(self, images):
+        images = list(images)
+        self.sources += [each if isinstance(each, int) else -1 for each in images]
+        new = [self.pool.images[each] if isinstance(each, int) else each for each in images]
+        self.images = torch.cat([self.images, torch.stack(new)])
         assert self.asked <= self.budget
 
     def answered(self):
@@ -75,10 +81,21 @@ def job_for(budget, pool=400, target=brightest_channel, scores=False, shape=(3, 
     return Memory(images, target, budget, scores, student)
 
 
-def fit(job, folder, progress=silent, **budget):
-    return fast.FastRecipe(student=job.student).fit(
-        job, material.budget(folder, progress=progress, **budget or {"steps": 12})
-    )
+def climb(job, folder, rungs, progress=silent, previous=None):
+    """Yield each rung's fit, as the audit makes them."""
+    top = loop.Top(rungs[-1], None, 12)
+    for job.budget in rungs:
+        place = {"previous": previous, "common": folder, "limits": top, "progress": progress}
+        budget = material.budget(folder / str(job.budget), queries=job.budget, steps=12, **place)
+        fitted, previous = fast.FastRecipe(student=job.student).fit(job, budget), budget.folder / "copy.safetensors"
+        uniform = Preprocessing(job.pool.shape, True, Ranges())
+        header = Header(recipe="fast", blueprint=fitted.blueprint, classes=fitted.classes, uniform=uniform)
+        save_weights(fitted.model, header, previous)
+        yield fitted
+
+
+def fit(job, folder):
+    return list(climb(job, folder, [job.budget // 3, job.budget] if job.budget > 50 else [job.budget]))[-1]
 
 
 @torch.no_grad()
@@ -86,11 +103,6 @@ def fidelity(model, job):
     x = pictures(200, 1, job.pool.shape) / 255
     assert torch.allclose(model.members(x).sum(2), torch.tensor(1.0))
     return (model(x).argmax(1) == job.target(x).argmax(1)).float().mean()
-
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    monkeypatch.setattr(plan, "downloaded", lambda repository: {})
 
 
 @pytest.mark.slow
@@ -111,29 +123,70 @@ def test_offline_it_copies_says_so_and_rebuilds_and_exports(tmp_path):
 def test_chosen_queries_lie_nearer_the_boundary_than_random_ones(tmp_path):
     margins, randoms = {}, {}
     for student in (None, "random"):
-        job = job_for(100, student=student)
-        randoms[student] = fit(job, tmp_path / str(student)).random_queries
-        best = brightest_channel(job.images[40:] / 255).topk(2).values
+        job = job_for(150, student=student)
+        randoms[student] = list(climb(job, tmp_path / str(student), [64, 150]))[-1].random_queries
+        best = brightest_channel(job.images[64:] / 255).topk(2).values
         margins[student] = (best[:, 0] - best[:, 1]).mean()
-    assert randoms == {None: 40, "random": 100}
+    assert randoms == {None: 72, "random": 150}
     assert margins[None] < 0.7 * margins["random"]
+
+
+@pytest.mark.slow
+def test_each_rung_goes_on_from_the_one_below(tmp_path, monkeypatch):
+    computed, taught, first_losses = [], set(), []
+    forward, teach, step = backbones.Patches.forward, Trainer.teach, Trainer.step
+
+    def teaching(self, *lessons):
+        teach(self, *lessons)
+        taught.update(each for ids, _ in self._lessons for each in ids.tolist())
+
+    def stepping(self, number, done):
+        if not number:
+            x = pictures(100, 3) / 255
+            first_losses.append(F.cross_entropy(self.net.eval()(x), brightest_channel(x).argmax(1)).item())
+        step(self, number, done)
+
+    monkeypatch.setattr(backbones.Patches, "forward", lambda self, x: computed.extend(x) or forward(self, x))
+    monkeypatch.setattr(Trainer, "teach", teaching)
+    monkeypatch.setattr(Trainer, "step", stepping)
+    job = job_for(400, pool=600)
+    fits = list(climb(job, tmp_path, [16, 200, 400]))
+    assert len(torch.stack(computed).unique(dim=0)) == len(computed) >= 400
+    cold, warm = first_losses
+    assert warm < 0.7 * cold
+    # Validation is on the first 64 queries and every tenth after them, which the network never sees.
+    assert [len(one.validation.scores) for one in fits] == [16, 77, 97] and fits[0].validation.previous is None
+    assert taught and not any(each < 64 or each % 10 == 0 for each in taught)
+    assert fits[1].validation.previous[:16] == fits[0].validation.scores
+    assert fits[2].validation.previous[:77] == fits[1].validation.scores
 
 
 @pytest.mark.slow
 def test_a_killed_fit_resumes_to_the_same_copy(tmp_path, monkeypatch):
     def kill(stage, done):
-        if done > 0.4:
+        if job.asked > 200 and done > 0.4:
             raise KeyboardInterrupt
 
-    whole, job = job_for(200), job_for(200)
-    expected = fit(whole, tmp_path / "whole").model.state_dict()
+    whole, job = job_for(300), job_for(300)
+    expected = list(climb(whole, tmp_path / "whole", [200, 300]))[-1].model.state_dict()
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        fit(job, tmp_path / "killed", kill)
-    assert 80 < job.asked < 200
-    resumed = fit(job, tmp_path / "killed").model.state_dict()
+        list(climb(job, tmp_path, [200, 300], kill))
+    (resumed,) = climb(job, tmp_path, [300], previous=tmp_path / "200/copy.safetensors")
     assert job.sources == whole.sources
-    assert all(torch.equal(resumed[name], tensor) for name, tensor in expected.items())
+    assert all(torch.equal(resumed.model.state_dict()[name], tensor) for name, tensor in expected.items())
+
+
+def test_a_raised_budget_learns_from_the_images_that_were_made_before(tmp_path):
+    job = job_for(80, pool=30)
+    fit(job, tmp_path / "first")
+    (fitted,) = climb(job, tmp_path / "raised", [150], previous=tmp_path / "first/80/copy.safetensors")
+    assert len(job.images.unique(dim=0)) > 140 and len(fitted.held_out[0]) == 150
+
+
+def test_few_answers_to_a_class_never_show_that_the_climb_is_flat(tmp_path):
+    job = job_for(100, target=lambda x: x[:, 0, :8, :8].flatten(1).mul(1e3).sin())
+    assert fit(job, tmp_path).validation.previous is None
 
 
 def test_a_budget_above_the_pool_is_spent_on_made_images(tmp_path):
@@ -162,7 +215,7 @@ def test_awkward_targets(tmp_path, target, scores, budget, least):
 
 
 def test_a_tiny_budget_is_kept(tmp_path):
-    job, limits = job_for(10, scores=True), material.budget(tmp_path, seconds=2)
+    job, limits = job_for(10, scores=True), material.budget(tmp_path, queries=10, seconds=2)
     fitted = fast.FastRecipe().fit(job, limits)
     assert limits.elapsed < 2
     assert job.asked == 10
@@ -177,22 +230,13 @@ def test_pretrained_backbones_travel_with_the_copy(tmp_path, monkeypatch):
     }
     job = job_for(10, pool=12)
     with monkeypatch.context() as online:
-        for module in (plan, backbones):
-            online.setattr(module, "downloaded", weights.get)
+        online.setattr(backbones, "downloaded", weights.get)
         fitted = fit(job, tmp_path)
     assert list(fitted.blueprint["backbones"]) == ["resnet", "dino"]
     rebuilt = fast.FastRecipe.build(fitted.blueprint)
     rebuilt.load_state_dict(fitted.model.state_dict())
     x = pictures(3, 2) / 255
     assert torch.allclose(rebuilt(x), fitted.model(x), atol=1e-4)
-
-
-def test_quick_copies_improve_with_answers():
-    job, test = job_for(200), pictures(200, 1)
-    job.ask(list(range(200)))
-    guesses = fast.quick_copies(job, [torch.arange(3), torch.arange(50, 200)], Held(test))
-    few, many = ((guess == brightest_channel(test / 255).argmax(1)).float().mean() for guess in guesses)
-    assert few < 0.75 < many
 
 
 @pytest.mark.parametrize("width", [5, 200])
@@ -204,7 +248,7 @@ def test_leave_one_out_logits_do_not_know_their_own_label(width):
 
 def test_classes_borrow_the_outputs_of_a_ready_made_head():
     features, labels = torch.eye(5)[[4, 4, 2]], torch.tensor([0, 0, 1])
-    head = matched(Head(torch.eye(5), torch.zeros(5), features), labels, classes=3)
+    head = matched(Head(torch.eye(5), torch.zeros(5)), features, labels, classes=3)
     assert head.logits(features).argmax(1).tolist() == [0, 0, 1]
     # Without its only answer, class 1 would not have been known.
     assert head.unseen[torch.arange(3), labels].tolist() == pytest.approx([1, 1, 0.2])

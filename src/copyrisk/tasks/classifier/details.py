@@ -8,21 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from copyrisk.images.degrade import resize
 from copyrisk.images.pixels import within
 from copyrisk.images.write import write_image
-from copyrisk.runs.classifier import Choice, ClassScore, Disagreement, Diversity, Mistakes, Passes, StandIn
-from copyrisk.tasks.classifier.agreement import wilson
-from copyrisk.tasks.classifier.attack.job import Job
+from copyrisk.runs.classifier import ClassScore, Disagreement, Diversity, Mistakes, Passes
 from copyrisk.tasks.classifier.copy import ClassifierCopy
 from copyrisk.tasks.classifier.inputs import LazyImages
-from copyrisk.tasks.classifier.recipe import ClassifierRecipe
 
 PICTURES, PICTURE_SIDE = 12, 160
 DIVERSITY_TESTS = 500
-CURVE_POINTS, CURVE_LEAST = 6, 10
 FEW_PASSES = 6  # as many as the paper's ensembles have members
 
 
@@ -35,10 +30,6 @@ class Tests:
 
     def hits(self, labels: Sequence[str]) -> NDArray[np.bool_]:
         return np.array([ours == theirs for ours, theirs in zip(labels, self.answers, strict=True)])
-
-    def point(self, queries: int, labels: Sequence[str], choice: Choice) -> StandIn:
-        found = wilson(float(self.hits(labels).mean()), len(labels))
-        return StandIn(queries=queries, choice=choice, value=found.value, low=found.low, high=found.high)
 
 
 def per_class(tests: Tests, labels: list[str], bought: Counter[str]) -> list[ClassScore]:
@@ -102,25 +93,3 @@ def few_passes(copy: ClassifierCopy, tests: Tests, passes: int) -> Passes | None
         return None
     votes = torch.cat([copy.model.members(x)[:FEW_PASSES].mean(0).argmax(1) for x in copy.batches(tests.images)])
     return Passes(passes=FEW_PASSES, fidelity=float(tests.hits(copy.named(votes)).mean()))
-
-
-def curve(recipe: ClassifierRecipe, job: Job, tests: Tests, random: int) -> list[StandIn]:
-    """Stand-in copies fitted to the first answers, of which `random` were to random queries.
-
-    One more, `mixed`, has half of its queries from the chosen ones, and as many in all as a random point.
-    """
-    total = len(job.answered().labels)
-    half = min(random // 2, total - random)
-    counts = {total >> halvings for halvings in range(CURVE_POINTS)} | {random, 2 * half}
-    plans: list[tuple[Tensor, Choice]] = [
-        (torch.arange(n), "random" if n <= random else "chosen") for n in sorted(counts) if n >= CURVE_LEAST
-    ]
-    if 2 * half >= CURVE_LEAST:
-        plans.append((torch.cat([torch.arange(half), torch.arange(random, random + half)]), "mixed"))
-    if not plans:
-        return []
-    names, votes = job.answered().names, recipe.stand_ins(job, [subset for subset, _ in plans], tests.images)
-    return [
-        tests.point(len(subset), [names[number] for number in own.tolist()], choice)
-        for (subset, choice), own in zip(plans, votes, strict=False)
-    ]

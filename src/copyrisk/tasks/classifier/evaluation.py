@@ -12,6 +12,7 @@ from torch import Tensor
 
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.attacks.recipe import Fitted, Recipe
+from copyrisk.public.models import PublicModels
 from copyrisk.runs import facts
 from copyrisk.runs.classifier import ClassifierScores
 from copyrisk.runs.folder import Run
@@ -23,12 +24,14 @@ from copyrisk.targets.base import Prediction, Reply
 from copyrisk.tasks.classifier import details
 from copyrisk.tasks.classifier.agreement import AGREEMENT
 from copyrisk.tasks.classifier.answers import ScoreFormat, predictions, winner
+from copyrisk.tasks.classifier.attack.free import imagenet_head, public_heads
 from copyrisk.tasks.classifier.attack.job import Job
 from copyrisk.tasks.classifier.copy import ClassifierCopy, Header
 from copyrisk.tasks.classifier.dataset import stored_preprocessing
 from copyrisk.tasks.classifier.inputs import LazyImages
-from copyrisk.tasks.classifier.networks.committee import Constant
-from copyrisk.tasks.classifier.recipe import ClassifierRecipe, FittedClassifier
+from copyrisk.tasks.classifier.networks.committee import Committee, Constant
+from copyrisk.tasks.classifier.networks.stack import Stack
+from copyrisk.tasks.classifier.recipe import FittedClassifier
 from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.evaluation import Evaluation, Findings, Scored, Scores, Served
 
@@ -36,7 +39,7 @@ VALIDATED = 2000  # of the attack's answers at most, spread over all of them, pi
 
 
 def random_queries(part: str) -> facts.Fact[int]:
-    """How many of a draw's first queries were random."""
+    """How many of a draw's queries were random."""
     return facts.Fact(f"{part} random", int)
 
 
@@ -47,57 +50,48 @@ class LabelScores(Scores):
 
 
 class ClassifierEvaluation(Evaluation):
-    def __init__(self, run: Run, store: Store, settings: Settings, recipe: Recipe, threshold: float) -> None:
+    def __init__(self, run: Run, store: Store, settings: Settings, recipe: Recipe, public: PublicModels) -> None:
         super().__init__(run, store, settings)
-        self.recipe, self.threshold = recipe, threshold
+        self.recipe, self.public = recipe, public
         self.answers, self.preprocessing = ScoreFormat.of(store), stored_preprocessing(store)
         self.clean, names = self.answers.read(store.replies(TEST)), store.names(TEST)
         self.tests = details.Tests(self._images(TEST), names, list(map(winner, self.clean)), store.true_labels(TEST))
-        self._features: dict[str, list[Tensor]] = {}
+        self._features: dict[str, tuple[list[Tensor], float]] = {}  # of the tests, and the seconds that they took
 
-    def score(self, copy: Copy) -> Scores:
-        """The frozen backbones are most of the work, and all fits against defences have the same ones."""
-        assert isinstance(copy, ClassifierCopy)
-        if (features_of := getattr(copy.model, "features", None)) is None:
-            return self.score_in_detail(copy)
-        with torch.no_grad():
-            # Two copies have the same backbones if those give one image the same features.
-            key = str(features_of(next(copy.batches(self.tests.images.subset([0])))).tolist())
-            if key not in self._features:
-                self._features[key] = list(map(features_of, copy.batches(self.tests.images)))
-            batches = zip(copy.batches(self.tests.images), self._features[key], strict=True)
-            labels = copy.named(torch.cat([copy.model(x, features).argmax(1) for x, features in batches]))
-        return Scores(self.tests.hits(labels).astype(float))
-
-    def score_in_detail(self, copy: Copy) -> LabelScores:
+    def score(self, copy: Copy) -> LabelScores:
         assert isinstance(copy, ClassifierCopy)
         began = time.perf_counter()
-        labels = copy.labels(self.tests.images)
-        return LabelScores(self.tests.hits(labels).astype(float), None, labels, time.perf_counter() - began)
+        if isinstance(copy.model, Stack):
+            outputs, saved = self._through_known_features(copy, copy.model)
+            labels = copy.named(outputs)
+        else:
+            labels, saved = copy.labels(self.tests.images), 0
+        return LabelScores(self.tests.hits(labels).astype(float), None, labels, time.perf_counter() - began + saved)
 
     def baselines(self, oracle: Oracle) -> dict[str, Copy]:
         ((commonest, _),) = Counter(self._winners(oracle)).most_common(1)
-        copy = ClassifierCopy(Constant(), Header(recipe=None, classes=[commonest], uniform=self.preprocessing))
-        return {f"always the commonest answer, {commonest}": copy}
+        models: dict[str, tuple[Committee, list[str]]] = {
+            f"always the commonest answer, {commonest}": (Constant(), [commonest])
+        }
+        answered = Job(oracle, oracle.pool).answered()
+        for head in (imagenet_head(answered), *public_heads(answered, self.public)):
+            if head and head.naming:
+                models[head.backbone.own_title] = head.alone(), head.classes
+        return {
+            name: ClassifierCopy(model, Header(recipe=None, classes=classes, uniform=self.preprocessing))
+            for name, (model, classes) in models.items()
+        }
 
     def findings(self, copies: list[Scored], draws: list[Draw], baseline: Scored, oracle: Oracle) -> Findings:
         copy, scores, tests = copies[0].copy, copies[0].scores, self.tests
         assert isinstance(copy, ClassifierCopy) and isinstance(scores, LabelScores)
         bought, random = Counter(self._winners(oracle)), self.store.get(random_queries(oracle.part)) or 0
-        curve = []
-        if isinstance(self.recipe, ClassifierRecipe):
-            curve = details.curve(self.recipe, Job(oracle, oracle.pool), tests, random)
-        enough = [point.queries for point in curve if point.choice != "mixed" and point.value >= self.threshold]
-        if np.mean([one.scores.mean for one in copies]) >= self.threshold:
-            enough.append(max(draw.queries for draw in draws))
         found = ClassifierScores(
             shape=self.preprocessing.shape,
             tests=len(scores.labels),
             query_seconds=self.store.get(facts.waited(oracle.part)) or 0,
             prediction_seconds=scores.seconds,
             random_queries=random,
-            queries_needed=min(enough, default=None),
-            curve=curve,
             classes=details.per_class(tests, scores.labels, bought),
             mistakes=details.mistakes(tests, scores.labels),
             disagreements=details.disagreements(tests, scores.labels, self.run.samples),
@@ -124,6 +118,22 @@ class ClassifierEvaluation(Evaluation):
         distortion = np.mean([_distance(*pair) for pair in zip(served, self.clean, strict=True)]) / 2
         accuracy = 1 - wrong.copied / wrong.labelled if wrong else None
         return Served(float(self.tests.hits(labels).mean()), accuracy, float(distortion))
+
+    @torch.no_grad()
+    def _through_known_features(self, copy: ClassifierCopy, model: Stack) -> tuple[Tensor, float]:
+        """The tests' classes, and the seconds saved. Backbones are most of the work, and all rungs share them."""
+        features, saved = [], 0.0
+        for backbone in model.backbones:
+            # Two backbones are the same if they give one image the same features.
+            key = str(backbone(next(copy.batches(self.tests.images.subset([0])))).tolist())
+            if key in self._features:
+                saved += self._features[key][1]
+            else:
+                began = time.perf_counter()
+                self._features[key] = list(map(backbone, copy.batches(self.tests.images))), time.perf_counter() - began
+            features.append(self._features[key][0])
+        batches = zip(copy.batches(self.tests.images), *features, strict=True)
+        return torch.cat([model(x, torch.cat(parts, 1)).argmax(1) for x, *parts in batches]), saved
 
     def _images(self, part: str) -> LazyImages:
         positions = self.store.positions(part)

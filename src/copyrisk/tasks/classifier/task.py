@@ -1,6 +1,7 @@
 """The audit of a model that answers a picture with a label, or with a score for each class."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +26,7 @@ from copyrisk.tasks.classifier.defences import FOR_SCORES
 from copyrisk.tasks.classifier.doubts import doubts
 from copyrisk.tasks.classifier.evaluation import ClassifierEvaluation, random_queries
 from copyrisk.tasks.classifier.networks.committee import Single
-from copyrisk.tasks.classifier.recipe import FittedClassifier
+from copyrisk.tasks.classifier.recipe import ClassifierRecipe, FittedClassifier
 from copyrisk.tasks.doubts import Doubt
 
 
@@ -35,6 +36,8 @@ class ClassifierTask(Task):
 
     def __init__(self, name: str, settings: Settings, module: nn.Module | None = None) -> None:
         super().__init__(name, settings, module)
+        if isinstance(self.recipe, ClassifierRecipe):
+            self.recipe = replace(self.recipe, public=self.public)
         if settings.degrade:
             raise WrongKind("--degrade is for image-to-image models, and this is a classifier")
         if (settings.threshold or 0) > 1:
@@ -63,14 +66,14 @@ class ClassifierTask(Task):
             classes = list(oracle.answers.classes.numbers)
             model = Single(Probabilities(fitted.model.cpu(), len(classes), oracle.pool[:8]))
             return ClassifierCopy(model, Header(recipe=None, classes=classes, uniform=preprocessing))
-        if store.get(random_queries(oracle.part)) is None and not isinstance(oracle.pool, StoredPool):
+        if fitted.random_queries is not None and not isinstance(oracle.pool, StoredPool):
             store.set(random_queries(oracle.part), min(fitted.random_queries, len(oracle)))
         recipe = plugin_name(self.settings.recipe)
         header = Header(recipe=recipe, blueprint=fitted.blueprint, classes=fitted.classes, uniform=preprocessing)
         return ClassifierCopy(fitted.model, header)
 
     def evaluation(self, run: Run, store: Store) -> ClassifierEvaluation:
-        return ClassifierEvaluation(run, store, self.settings, self.recipe, self.threshold)
+        return ClassifierEvaluation(run, store, self.settings, self.recipe, self.public)
 
     def attackers(self, defence: DefenceFunction) -> Iterator[Attacker]:
         return attackers.attackers(defence)

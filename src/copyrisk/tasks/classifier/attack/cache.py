@@ -1,5 +1,6 @@
-"""Tensors that a resumed fit needs, and that change too seldom to be in every checkpoint."""
+"""Tensors that a resumed fit or a later rung needs, and that change too seldom to be in every checkpoint."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from safetensors.torch import load, save
@@ -7,14 +8,11 @@ from torch import Tensor
 
 from copyrisk.atomic import replacing
 
-# In a fit's folder: the candidates that were asked about, those of them that were answered, and the features.
-QUERIES, ANSWERED, FEATURES = "queries.safetensors", "answered.safetensors", "features.safetensors"
 
-
-def save_tensor(tensor: Tensor, path: Path) -> None:
+def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(save({"tensor": tensor.cpu().contiguous()}))
+        partial.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
 
 
-def load_tensor(path: Path) -> Tensor:
-    return load(path.read_bytes())["tensor"]
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    return load(path.read_bytes())

@@ -1,26 +1,34 @@
-"""Linear heads on fixed features, and the weights of a vote."""
+"""Linear heads on fixed features."""
 
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from copyrisk.devices import eigh
 from copyrisk.tasks.classifier.attack.job import Answered
-from copyrisk.tasks.classifier.networks.stack import vote
+from copyrisk.tasks.classifier.networks.published import LEAST_PROBABILITY
 
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-LEAST_PROBABILITY = 1e-12
 
 
 class Head(NamedTuple):
     weight: Tensor
     bias: Tensor
-    unseen: Tensor  # each training image's logits, from a head fitted without that image
+    unseen: Tensor | None = None  # each training image's logits, from a head fitted without that image
 
     def logits(self, features: Tensor) -> Tensor:
         return F.linear(features, self.weight, self.bias)
+
+    def layer(self) -> nn.Linear:
+        layer = nn.Linear(self.weight.shape[1], len(self.weight), device="meta")
+        layer.load_state_dict({"weight": self.weight, "bias": self.bias}, assign=True)
+        return layer
+
+    def span(self, stop: int) -> tuple[int, int]:
+        """The features that it reads, if they end at `stop`."""
+        return stop - self.weight.shape[1], stop
 
 
 def targets(answered: Answered, rows: Tensor) -> Tensor:
@@ -55,40 +63,29 @@ def ridge(features: Tensor, wanted: Tensor) -> Head:
     return Head(weight, bias - weight @ centre, wanted - misses(penalty))
 
 
-def matched(head: Head, labels: Tensor, classes: int) -> Head:
+def borrowed(head: Head, outputs: Tensor) -> Head:
+    """These outputs of a ready-made head, where -1 stands for the mean of all."""
+    return Head(*(_with_mean(part)[outputs] for part in (head.weight, head.bias)))
+
+
+def matched(head: Head, features: Tensor, labels: Tensor, classes: int) -> Head:
     """Let each class borrow the output of a ready-made head that is highest on its images.
 
     One answer is then enough to learn a class that the head knows. A class that never won gets the mean output.
     """
-    logits, counts = head.unseen, labels.bincount(minlength=classes)
+    logits, counts = head.logits(features), labels.bincount(minlength=classes)
     sums = logits.new_zeros(classes, logits.shape[1]).index_put_((labels,), logits, accumulate=True)
     outputs = torch.where(counts > 0, sums.argmax(1), -1)
     without_own = torch.where(counts[labels] > 1, (sums[labels] - logits).argmax(1), -1)
-    weight, bias, logits = (
-        torch.cat([part, part.mean(0, keepdim=True)]) for part in (head.weight, head.bias, logits.T)
-    )
-    unseen = logits.T[:, outputs].scatter(1, labels[:, None], logits.T[torch.arange(len(labels)), without_own, None])
-    return Head(weight[outputs], bias[outputs], unseen)
+    logits = _with_mean(logits.T).T
+    unseen = logits[:, outputs].scatter(1, labels[:, None], logits[torch.arange(len(labels)), without_own, None])
+    return borrowed(head, outputs)._replace(unseen=unseen)
+
+
+def _with_mean(rows: Tensor) -> Tensor:
+    return torch.cat([rows, rows.mean(0, keepdim=True)])
 
 
 def ridge_flops(count: int, width: int, classes: int) -> float:
     rank = min(count, width)
     return 4 * count * width * rank + 14 * rank**3 + 2 * (len(PENALTIES) + 4) * count * width * classes
-
-
-def weigh(logits: Tensor, labels: Tensor) -> Tensor:
-    """The weights under which the vote of members×N×classes makes the labels likeliest."""
-    usual = 1 / (logits.std(2, correction=0).mean(1) + 1e-6) / len(logits)
-    logs = torch.zeros_like(usual, requires_grad=True)
-    search = torch.optim.LBFGS([logs], max_iter=20, tolerance_change=1e-5, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        search.zero_grad()
-        # The prior keeps the weights finite where the answers are few, or all alike.
-        value = F.cross_entropy(vote(logits, usual * logs.exp()), labels) + 0.25 * logs.square().sum() / len(labels)
-        value.backward()
-        return value.detach()
-
-    with torch.enable_grad():
-        search.step(loss)
-    return usual * logs.detach().exp()

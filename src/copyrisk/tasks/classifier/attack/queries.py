@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from copyrisk.tasks.classifier.attack.cache import load_tensor, save_tensor
+from copyrisk.tasks.classifier.attack.cache import load_tensors, save_tensors
 from copyrisk.tasks.classifier.attack.candidates import Candidates
 from copyrisk.tasks.classifier.attack.job import Job
 
@@ -15,37 +15,38 @@ class Queries:
 
     def __init__(self, job: Job, candidates: Candidates, path: Path) -> None:
         self.job, self.candidates, self.path = job, candidates, path
-        self.ids = torch.empty(0, dtype=torch.long)  # in the order asked; -1 if it is no candidate
-        if path.exists():
-            self.ids = load_tensor(path)
-        elif job.asked:
-            sources = job.answered().sources
-            self.ids = torch.where(sources < 0, -1, candidates.order.argsort()[sources])
+        # In the order asked, with -1 for what is no candidate.
+        self.ids = load_tensors(path)["ids"] if path.exists() else torch.empty(0, dtype=torch.long)
+        self.ids = self.ids[: max(job.budget, job.asked)]
+        if len(self.ids) < job.asked:  # These were bought by another fit.
+            answered, found = job.answered(), torch.full((job.asked,), -1)
+            found[answered.positions] = candidates.identify(answered)
+            self.ids = torch.cat([self.ids, found[len(self.ids) :]])
 
     def answered(self, total: int) -> Tensor:
         """Those of the first `total` queries that have an answer, which are the first rows of the job's answers."""
         positions = self.job.answered().positions
-        return self.ids[positions[positions < total]]
-
-    def unasked(self, count: int, total: int) -> Tensor:
-        """Those of the first `count` candidates that are not among the first `total` queries."""
-        ids = torch.arange(count)
-        return ids[~torch.isin(ids, self.ids[:total])]
+        return self.ids[positions[(positions < total) | (total >= self.job.budget)]]
 
     def reach(self, total: int, preferred: Tensor | None = None) -> None:
-        """Have `total` answers: to the preferred candidates first, then to the next in their random order."""
-        for more in (preferred, None):
-            if (missing := total - len(self.ids)) > 0:
-                more = self.unasked(total, total) if more is None else more[~torch.isin(more, self.ids)]
-                self.ids = torch.cat([self.ids, more[:missing].sort().values])
-                save_tensor(self.ids, self.path)
+        """Have `total` queries. Each held-out candidate is asked in its own place.
+
+        The other places go to the preferred candidates first, and then to the next in their random order.
+        """
+        if len(self.ids) < total:
+            new = torch.arange(len(self.ids), total)
+            open_places = ~self.candidates.held_out(new) | torch.isin(new, self.ids)
+            more = self.candidates.others(2 * total, self.ids)
+            if preferred is not None:
+                more = torch.cat([preferred[~torch.isin(preferred, self.ids)], more[~torch.isin(more, preferred)]])
+            new[open_places] = more[: int(open_places.sum())].sort().values
+            self.ids = torch.cat([self.ids, new])
+            save_tensors({"ids": self.ids}, self.path)
         due, size = self.ids[self.job.asked : total], len(self.candidates.pool)
-        for run in due.split((due < size).unique_consecutive(return_counts=True)[1].tolist()):
-            if run[0] < size:
-                self.job.ask(self.candidates.order[run].tolist())
-            else:
-                for some in run.split(self.candidates.chunk):
-                    self.job.ask_made(self.candidates[some])
+        if len(due):
+            self.job.ask(
+                int(self.candidates.order[each]) if each < size else self.candidates[each[None]][0] for each in due
+            )
 
 
 def most_telling(probabilities: Tensor, seed: int) -> Tensor:

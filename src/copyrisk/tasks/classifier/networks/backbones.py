@@ -18,6 +18,7 @@ from copyrisk.tasks.classifier.networks.resize import Resize
 
 class Backbone(nn.Module):
     title: str
+    own_title = ""
     repository = ""
     width: int  # of the features
     net: Any
@@ -31,6 +32,19 @@ class Backbone(nn.Module):
         self.side, self.resize = side, Resize(shape, side)
         for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+
+    @property
+    def description(self) -> str:
+        return f"{self.title} at {self.side} pixels"
+
+    @property
+    def own(self) -> tuple[Tensor, Tensor] | None:
+        """The weight and bias of the head that it was published with, which reads its last features."""
+        return None
+
+    @classmethod
+    def available(cls) -> bool:
+        return bool(downloaded(cls.repository))
 
     @staticmethod
     def flops(side: int) -> float:
@@ -53,10 +67,15 @@ class ResNet(Backbone):
     """The last stage's features come last, where ImageNet's own head can read them."""
 
     title, repository, width = "ResNet-18", "timm/resnet18.a1_in1k", 128 * 4 + 256 * 4 + 512
+    own_title, outputs, full_side = "ResNet-18's own ImageNet head", 1000, 224
 
     def __init__(self, shape: tuple[int, int, int], side: int) -> None:
         super().__init__(shape, side)
         self.net = _empty("resnet18")
+
+    @property
+    def own(self) -> tuple[Tensor, Tensor]:
+        return self.net.fc.weight, self.net.fc.bias
 
     @staticmethod
     def flops(side: int) -> float:

@@ -49,6 +49,13 @@ class ConvNet(nn.Module):
         axes = whitening(self.resize(sample) - 0.5, 2, self.stem.out_channels // 2)
         self.stem.weight.data.copy_(torch.cat([axes, -axes]))
 
+    def take_over(self, earlier: "ConvNet") -> None:
+        """Start from the weights of one that has the same layers, whatever its number of outputs."""
+        weights = earlier.state_dict()
+        for name, own in self.head.state_dict(prefix="head.").items():
+            weights[name] = torch.cat([weights[name][: len(own)].to(own.device), own[len(weights[name]) :]])
+        self.load_state_dict(weights)
+
     def view(self, x: Tensor, mirrored: Tensor | bool = False) -> Tensor:
         """The logits of images that have the network's own size. `mirrored` broadcasts to them."""
         x = self.stem((x - 0.5).contiguous(memory_format=torch.channels_last)).relu()

@@ -1,5 +1,8 @@
 """The fast recipe's copy: linear heads on frozen backbones and a small network, in a weighted vote."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
@@ -7,6 +10,7 @@ from torch import Tensor, nn
 from copyrisk.tasks.classifier.networks.backbones import BACKBONES, Backbone
 from copyrisk.tasks.classifier.networks.committee import Committee
 from copyrisk.tasks.classifier.networks.convnet import ConvNet, Size, with_classes
+from copyrisk.tasks.classifier.networks.published import Publication, Published
 
 
 class Blueprint(BaseModel):
@@ -15,6 +19,8 @@ class Blueprint(BaseModel):
     backbones: dict[str, int]  # each one's name and the side that it sees
     heads: list[tuple[int, int]]  # the span of the backbones' joined features that each one reads
     network: Size | None
+    public: list[Publication] = []  # whose features follow the backbones'
+    queries: int = 0  # of its rung
 
 
 class Stack(Committee):
@@ -22,18 +28,25 @@ class Stack(Committee):
     sharpness: Tensor  # that calibrates each member alone
 
     def __init__(
-        self, blueprint: Blueprint, backbones: list[Backbone] | None = None, network: ConvNet | None = None
+        self,
+        backbones: Sequence[Backbone],
+        spans: Sequence[tuple[int, int]],
+        heads: Sequence[nn.Linear],
+        network: ConvNet | None = None,
     ) -> None:
-        """Parts that are not given are made, and wait for a `state_dict`."""
         super().__init__()
-        self.spans, self.classes, shape = blueprint.heads, blueprint.classes, blueprint.shape
-        self.backbones = nn.ModuleList(
-            backbones or [BACKBONES[name](shape, side) for name, side in blueprint.backbones.items()]
-        )
-        self.heads = nn.ModuleList(nn.Linear(stop - start, self.classes) for start, stop in self.spans)
-        self.network = network or (blueprint.network and ConvNet(shape, blueprint.network))
+        self.spans, self.classes = spans, heads[0].out_features
+        self.backbones, self.heads, self.network = nn.ModuleList(backbones), nn.ModuleList(heads), network
         for name in ("weights", "sharpness"):
-            self.register_buffer(name, torch.ones(len(self.heads) + bool(self.network)))
+            self.register_buffer(name, torch.ones(len(heads) + bool(network)))
+
+    @classmethod
+    def empty(cls, blueprint: Blueprint) -> Self:
+        """It waits for a `state_dict`."""
+        backbones = [BACKBONES[name](blueprint.shape, side) for name, side in blueprint.backbones.items()]
+        backbones += [Published.stored(blueprint.shape, publication) for publication in blueprint.public]
+        heads = [nn.Linear(stop - start, blueprint.classes) for start, stop in blueprint.heads]
+        return cls(backbones, blueprint.heads, heads, blueprint.network and ConvNet(blueprint.shape, blueprint.network))
 
     def features(self, x: Tensor) -> Tensor:
         return torch.cat([backbone(x) for backbone in self.backbones], 1)
