@@ -189,6 +189,7 @@ class Live(AnswerSource):
         for task in tasks:
             try:
                 self.dataset = self._dataset(task)
+                self.dataset.recall(store)
                 self.dataset.check(progress)
                 self.ledger = Ledger(store, self.target, self.dataset.ranges, progress)
                 if not (store.planned(TEST) or store.planned(draw_part(1))):

@@ -59,6 +59,7 @@ class Profile:
     fingerprint: str  # changes when the model does, as far as that can be told
     channels: int | None = None  # that it takes
     size: tuple[int, int] | None = None  # height and width, if it takes no other
+    crops: bool = False  # whether it is known to look only at the central square of an oblong image
     batch: int = 1  # most images in one call
     concurrency: int = 1  # most calls at a time, each from its own thread
     remote: bool = False

@@ -31,13 +31,21 @@ class HubTarget(LocalTarget):
     """The publisher's own code prepares each image, from 8 bits through Pillow, and the feed describes what it does."""
 
     def __init__(self, model: Callable[[Tensor], Any], preprocess: Preprocess, profile: Profile) -> None:
-        super().__init__(model, profile)
+        super().__init__(model, replace(profile, crops=_crops(preprocess, profile.channels)))
         self._preprocess = preprocess
 
     def to_input(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> Tensor:
         arrays = [Range().from_unit(ranges.to_unit(query)) for query in queries]
         images = [Image.fromarray(np.squeeze(array, 2) if array.shape[2] == 1 else array) for array in arrays]
         return torch.stack([self._preprocess(image) for image in images]).to(current_device())
+
+
+def _crops(preprocess: Preprocess, channels: int | None) -> bool:
+    """Whether it is blind to the end of a wide image."""
+    plain = Image.new("L" if channels == 1 else "RGB", (192, 64))
+    marked = plain.copy()
+    marked.paste("white", (0, 0, 32, 64))
+    return torch.equal(preprocess(plain), preprocess(marked))
 
 
 def open_timm(name: str) -> HubTarget:

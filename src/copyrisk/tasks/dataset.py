@@ -134,6 +134,10 @@ class Dataset(ABC):
             if not self.pool(draw).has(1):
                 raise InputError("every image of --images is also a test image: the attack needs its own")
 
+    def recall(self, store: Store) -> None:
+        """Take back what `record` has stored, so that a resumed run prepares its images as it began."""
+        return
+
     def record(self, store: Store) -> None:
         """Store what a later reader of the ledger needs to know about how the images were prepared."""
         return

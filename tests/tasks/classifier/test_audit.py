@@ -209,6 +209,21 @@ def test_a_timm_target_has_its_own_preprocessing(monkeypatch):
     np.testing.assert_allclose(reply.answer.scores, expected, atol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("mode", "shape"), [("center", (3, 8, 8)), ("squash", (3, 8, 24))])
+def test_the_copy_sees_the_part_of_an_image_that_a_hub_target_sees(tmp_path, monkeypatch, mode, shape):
+    class Tint(torch.nn.Module):
+        def forward(self, x):
+            return strongest(x)
+
+    model = Tint()
+    model.pretrained_cfg = {"input_size": (3, 8, 8), "crop_pct": 1, "crop_mode": mode}
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained: model)
+    sides, centres = tinted(120, seed=1)[0], tinted(120)[0]
+    result = audit(tmp_path, "timm:test_resnet", np.concatenate([sides, centres, sides], 2))
+    assert (result.classifier.shape, result.fidelity.value) == (shape, 1)
+
+
 def test_reading_answers():
     def read(*answers, **options):
         return ScoreFormat(**options).read(map(Reply, answers))

@@ -10,6 +10,7 @@ from copyrisk.images.pixels import Pixels, Ranges, within
 from copyrisk.images.sources import Entry
 from copyrisk.progress import Progress
 from copyrisk.runs.facts import Fact
+from copyrisk.runs.parts import TEST
 from copyrisk.runs.store import Query, Store
 from copyrisk.settings import Settings
 from copyrisk.targets.base import Profile
@@ -55,6 +56,9 @@ class ClassifierDataset(Dataset):
             self.pool(1).has(count + 256)
         super().check(progress)
 
+    def recall(self, store: Store) -> None:
+        self.preprocessing = (store.get(PREPROCESSING) if store.planned(TEST) else None) or self.preprocessing
+
     def record(self, store: Store) -> None:
         store.set(PREPROCESSING, self.preprocessing)
 
@@ -69,6 +73,8 @@ def _preprocessing(sample: Sequence[Entry], settings: Settings, profile: Profile
     if profile.size and settings.query_size not in (None, profile.size):
         raise InputError(f"{profile.name} takes only {profile.size[0]}x{profile.size[1]}: give no other size")
     fixed = profile.size or settings.query_size
-    size = fixed or within(Counter(entry.load().shape[:2] for entry in sample).most_common(1)[0][0], QUERY_SIDE)
+    commonest = Counter(entry.load().shape[:2] for entry in sample).most_common(1)[0][0]
+    square = profile.crops and not fixed
+    size = fixed or within((min(commonest),) * 2 if square else commonest, QUERY_SIDE)
     channels = profile.channels or common_channels(entry.load() for entry in sample)
-    return Preprocessing((channels, *size), bool(fixed), Ranges.measure(entry.load() for entry in sample))
+    return Preprocessing((channels, *size), bool(fixed), Ranges.measure(entry.load() for entry in sample), square)

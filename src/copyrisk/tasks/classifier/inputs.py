@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from copyrisk.images.degrade import resize
-from copyrisk.images.pixels import Pixels, Range, Ranges, with_channels, within
+from copyrisk.images.pixels import Pixels, Range, Ranges, centre_crop, with_channels, within
 
 Shape = tuple[int, int, int]  # channels, height and width
 
@@ -18,11 +18,12 @@ CACHE_BYTES = 2**29
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """`fixed` says that the target too takes only this shape."""
+    """`fixed` says that the target too takes only this shape, and `square` that it sees only an image's centre."""
 
     shape: Shape
     fixed: bool
     ranges: Ranges
+    square: bool = False
 
     def sent(self, image: Pixels, name: str) -> Pixels:
         """A test image as the target gets it: at its own size where that is possible."""
@@ -33,7 +34,9 @@ class Preprocessing:
 
     def seen(self, image: Pixels, name: str) -> Pixels:
         """As the copy gets it. The same for an image and for what was sent of it."""
-        return _resized(self.sent(image, name), self.shape[1:])
+        image = self.sent(image, name)
+        side = min(image.shape[:2])
+        return _resized(centre_crop(image, side, side) if self.square else image, self.shape[1:])
 
 
 def _resized(image: Pixels, size: tuple[int, int]) -> Pixels:
