@@ -11,8 +11,9 @@ from copyrisk.settings import NO_DEFAULTS
 from copyrisk.tasks.classifier.attack.job import Job
 from copyrisk.tasks.classifier.attack.outcome import outcome
 from copyrisk.tasks.classifier.attack.plan import LADDER, pretrained
-from copyrisk.tasks.classifier.attack.rounds import ask_and_train
+from copyrisk.tasks.classifier.attack.rounds import ask
 from copyrisk.tasks.classifier.attack.rung import Rung
+from copyrisk.tasks.classifier.attack.training import trained
 from copyrisk.tasks.classifier.networks.stack import Blueprint, Stack
 from copyrisk.tasks.classifier.recipe import ClassifierRecipe, FittedClassifier
 
@@ -35,7 +36,7 @@ class FastRecipe(ClassifierRecipe):
         ):  # Its features are taken over. Counting its steps leaves their time on the attacker's bill.
             budget.seconds, budget.steps = None, max(budget.first_fit.steps, 1)
         rung = Rung(job, budget, self.public or PublicModels([NO_DEFAULTS]), at_random=self.student == "random")
-        return outcome(rung, ask_and_train(rung))
+        return outcome(rung, trained(rung, *ask(rung)))
 
     @staticmethod
     def build(blueprint: dict[str, Any]) -> Stack:

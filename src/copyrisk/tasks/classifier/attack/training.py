@@ -1,14 +1,17 @@
 """Training the small network, on answers and on the vote's guesses for images that were not asked about."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from copyrisk.attacks.budget import scale_rates
+from copyrisk.attacks.budget import State, scale_rates, seed_all
 from copyrisk.attacks.muon import muon_and_adam
 from copyrisk.tasks.classifier.attack.candidates import shifted
 from copyrisk.tasks.classifier.attack.heads import targets
 from copyrisk.tasks.classifier.attack.job import Answered
+from copyrisk.tasks.classifier.attack.rung import Rung
 from copyrisk.tasks.classifier.attack.thumbnails import Thumbnails
 from copyrisk.tasks.classifier.networks.convnet import ConvNet
 
@@ -17,6 +20,34 @@ LR, ADAM_LR, DECAY = 0.12, 0.01, 0.03  # for batches of 128
 SMOOTHING = 0.1  # of labels
 WARMTH = 2.0  # the temperature at which scores are taught
 PLAIN = 0.85  # from here on nothing is shifted: a target is seldom blind to that
+
+
+@dataclass
+class Start(State):
+    spent: float | None = None  # the share of the budget that had gone when training began
+
+
+def trained(rung: Rung, guessed: Tensor, guesses: Tensor) -> ConvNet | None:
+    """The rung's network, if it has one. It goes on from the one below."""
+    budget, ids = rung.budget, rung.queries.answered(rung.job.budget)
+    held_out = rung.candidates.held_out(ids)
+    if not rung.size or not (ids[~held_out] >= 0).any():
+        return None
+    seed_all(budget.seed)
+    network = ConvNet(rung.job.pool.shape, rung.size)
+    if rung.inherited:
+        network.take_over(rung.inherited)
+    else:
+        network.start(rung.sample.cpu())
+    trainer, start = Trainer(network, rung.plan.batch, rung.thumbnails), Start()
+    trainer.teach(rung.job.answered(), ids, guessed, guesses)
+    rung.members(rung.job.budget)  # They are fitted now, so that the training can have all the time that is left.
+    budget.reserve = 0.5 + 5 * int(held_out.sum()) * rung.size.flops / rung.plan.speed
+    muon, adam = trainer.optimisers
+    for spent in budget.loop({"net": network, "muon": muon, "adam": adam, "start": start}):
+        start.spent = spent if start.spent is None else start.spent
+        trainer.step(budget.step, (spent - start.spent) / (1 - start.spent))
+    return network
 
 
 class Trainer:
@@ -46,8 +77,6 @@ class Trainer:
 
     def _learn(self, count: int, done: float) -> None:
         answers, guesses = (len(which) for which, _ in self._lessons)
-        if not answers:  # So far, all are held out.
-            return
         guessed = min(self.batch // 2, self.batch * guesses // (2 * answers + guesses))
         ids, wanted = [], []
         for (which, what), size in zip(self._lessons, (self.batch - guessed, guessed), strict=True):
