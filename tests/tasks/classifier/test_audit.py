@@ -116,6 +116,22 @@ def test_a_broken_run_resumes_and_buys_nothing_twice(tmp_path, limit):
 
 
 @pytest.mark.slow
+def test_raising_the_queries_buys_only_the_difference(tmp_path):
+    target, images = Logged(), tinted(400)[0]
+    first = audit(tmp_path, target, images, queries=100, steps=6)
+    raised = audit(tmp_path, target, images, queries=250, steps=6)
+    assert [point.queries for point in raised.curve] == [16, 64, 100, 250] and raised.curve[:3] == first.curve
+    assert len(target.seen) == raised.total_queries == 350 and target.seen.total() <= 352
+    assert raised.fidelity.value == 1 and "small network" in raised.draws[0].notes[0]
+
+
+@pytest.mark.slow
+def test_a_default_climb_stops_once_validation_passes(tmp_path):
+    result = audit(tmp_path, images=tinted(400)[0], queries=None, steps=None)
+    assert result.verdict == "copied" and result.queries <= 64
+
+
+@pytest.mark.slow
 def test_draws_and_reuse(tmp_path):
     first = audit(tmp_path / "a", draws=2)
     assert (first.queries, first.total_queries, len(first.draws)) == (60, 150, 2)

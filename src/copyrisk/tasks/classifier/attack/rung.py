@@ -80,6 +80,6 @@ class Rung:
         """Whether the time left is needed to fit heads on so many images' features, with this share to spare."""
         if (seconds := self.budget.seconds) is None:
             return False
-        count, classes = min(featured, self.job.budget), self.answered().classes
+        count, classes = min(featured, self.job.budget), self.job.answered().classes
         heads = sum(ridge_flops(count, backbone.width, classes) for backbone in self.features.backbones)
         return self.budget.elapsed + 0.3 + heads / self.plan.speed + share * seconds > seconds
