@@ -13,10 +13,11 @@ import pytest
 import timm
 import torch
 from classifier_helpers import audit, offline, read_csv, strongest, tinted  # noqa: F401
+from fastapi import HTTPException
 from material import budget
 from PIL import Image
 from scipy.stats import binomtest
-from servers import LABELS, MLSERVER, Service, mlserver, serve
+from servers import LABELS, MLSERVER, Service, colours, mlserver, serve
 
 import copyrisk
 from copyrisk import InputError, TargetError
@@ -204,6 +205,22 @@ def test_a_service_with_hostile_labels(tmp_path):
     expected = service.labels[0], "'=1+1", service.labels[2]
     assert written == [tmp_path / "out.csv"]
     assert [label for _, label in read_csv(written[0])[1:]] == [expected[label] for label in labels]
+
+
+@pytest.mark.slow
+def test_refused_queries_are_not_chosen_again(tmp_path):
+    refused = Counter()
+
+    def model(pixels):
+        if pixels[0, 0].sum() % 29 == 0:
+            refused[pixels.tobytes()] += 1
+            raise HTTPException(422, "no face found")
+        return colours(pixels)
+
+    with serve(Service(classifier=model).app) as url:
+        result = audit(tmp_path, f"{url}/bytes/classifier", tinted(200)[0], queries=100, steps=3, defence="label")
+    assert set(refused.values()) == {1} and 80 < result.queries < 100
+    assert result.fidelity.value == result.defences[0].naive == 1
 
 
 @pytest.mark.slow
