@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from copyrisk.attacks import budget as loop
 from copyrisk.images.pixels import Ranges
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
-from copyrisk.networks.storage import save_weights
+from copyrisk.networks.storage import plain_weights, save_weights
 from copyrisk.progress import silent
 from copyrisk.tasks.classifier.attack import fast
 from copyrisk.tasks.classifier.attack.candidates import shifted
@@ -133,7 +133,7 @@ def test_chosen_queries_lie_nearer_the_boundary_than_random_ones(tmp_path):
 
 @pytest.mark.slow
 def test_each_rung_goes_on_from_the_one_below(tmp_path, monkeypatch):
-    computed, taught, first_losses = [], set(), []
+    computed, taught, starts = [], set(), []
     forward, teach, step = backbones.Patches.forward, Trainer.teach, Trainer.step
 
     def teaching(self, *lessons):
@@ -142,8 +142,7 @@ def test_each_rung_goes_on_from_the_one_below(tmp_path, monkeypatch):
 
     def stepping(self, number, done):
         if not number:
-            x = pictures(100, 3) / 255
-            first_losses.append(F.cross_entropy(self.net.eval()(x), brightest_channel(x).argmax(1)).item())
+            starts.append(plain_weights(self.net))
         step(self, number, done)
 
     monkeypatch.setattr(backbones.Patches, "forward", lambda self, x: computed.extend(x) or forward(self, x))
@@ -152,8 +151,7 @@ def test_each_rung_goes_on_from_the_one_below(tmp_path, monkeypatch):
     job = job_for(400, pool=600)
     fits = list(climb(job, tmp_path, [16, 200, 400]))
     assert len(torch.stack(computed).unique(dim=0)) == len(computed) >= 400
-    cold, warm = first_losses
-    assert warm < 0.7 * cold
+    torch.testing.assert_close(starts[1], plain_weights(fits[1].model.network), rtol=0, atol=0)
     # Validation is on the first 64 queries and every tenth after them, which the network never sees.
     assert [len(one.validation.scores) for one in fits] == [16, 77, 97] and fits[0].validation.previous is None
     assert taught and not any(each < 64 or each % 10 == 0 for each in taught)

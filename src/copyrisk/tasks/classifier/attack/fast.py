@@ -23,7 +23,7 @@ class FastRecipe(ClassifierRecipe):
     climbs, first_rung, adaptive = True, 16, True
 
     def work(self, queries: int) -> int:
-        """The five rungs to 2,000 queries come to 430 steps, which is about a minute of two cores."""
+        """The five rungs to 2,000 queries are allowed 430 steps, which is about a minute of two cores."""
         return 30 + queries // 12
 
     def prepare(self, pool: Pool) -> None:

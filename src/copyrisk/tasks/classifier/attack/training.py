@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from copyrisk.attacks.budget import State, scale_rates, seed_all
+from copyrisk.attacks.budget import Budget, State, scale_rates, seed_all
 from copyrisk.attacks.muon import muon_and_adam
 from copyrisk.tasks.classifier.attack.candidates import shifted
 from copyrisk.tasks.classifier.attack.heads import targets
@@ -17,6 +17,7 @@ from copyrisk.tasks.classifier.networks.convnet import ConvNet
 
 STEP_IMAGES = 128  # in one step, which may take them as several batches
 LR, ADAM_LR, DECAY = 0.12, 0.01, 0.03  # for batches of 128
+PASSED_ON = 0.5  # of a lower rung's training, since a step is worth more at the top, which has all the answers
 SMOOTHING = 0.1  # of labels
 WARMTH = 2.0  # the temperature at which scores are taught
 PLAIN = 0.85  # from here on nothing is shifted: a target is seldom blind to that
@@ -43,11 +44,20 @@ def trained(rung: Rung, guessed: Tensor, guesses: Tensor) -> ConvNet | None:
     trainer.teach(rung.job.answered(), ids, guessed, guesses)
     rung.members(rung.job.budget)  # They are fitted now, so that the training can have all the time that is left.
     budget.reserve = 0.5 + 5 * int(held_out.sum()) * rung.size.flops / rung.plan.speed
+    if budget.queries < budget.top.queries and not budget.first_fit:
+        _pass_on(budget)
     muon, adam = trainer.optimisers
     for spent in budget.loop({"net": network, "muon": muon, "adam": adam, "start": start}):
         start.spent = spent if start.spent is None else start.spent
         trainer.step(budget.step, (spent - start.spent) / (1 - start.spent))
     return network
+
+
+def _pass_on(budget: Budget) -> None:
+    if budget.seconds:
+        budget.seconds -= max(budget.seconds - budget.elapsed, 0) * PASSED_ON
+    elif budget.steps:
+        budget.steps -= int(budget.steps * PASSED_ON)
 
 
 class Trainer:
