@@ -1,7 +1,9 @@
 """What an attack may spend, and the training loop that keeps to it."""
 
 import importlib
+import math
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -79,8 +81,11 @@ class Budget:
     stage: str = FITTING
     first_fit: FirstFit | None = None
     previous: Path | None = None  # the stored copy of the rung below
+    below: int = 0  # the queries that it was fitted to
     common: Path | None = None  # the folder that the rungs of a climb share
     limits: Top | None = None  # of the climb
+    whole: "Budget | None" = None  # of which this is a part
+    most: int | None = None  # steps, whatever else is left
     step: int = 0  # how many have been taken
     reserve: float = 0  # the seconds that the recipe needs after its last step
     _start: float = field(default_factory=time.perf_counter, repr=False)
@@ -114,19 +119,46 @@ class Budget:
         finally:
             self._start = time.perf_counter() - elapsed
 
+    @contextmanager
+    def part(self, name: str, share: float = 1, cost: float = 1, most: int | None = None) -> Iterator["Budget"]:
+        """A budget for one stage of a fit, with a share of what is left. One of its steps counts as `cost` of these.
+
+        It ends after `most` of its steps at the latest. A resumed fit goes through all its parts again, and a loop that
+        had ended then only restores what it left.
+        """
+        before, spent = self.elapsed, self._spent(0)
+        seconds = self.seconds and max((self.seconds - self.reserve - before) * share, 1e-6)
+        steps = None if self.steps is None else math.ceil(max(self.steps - self.step, 0) * share / cost)
+
+        def progress(stage: str, done: float) -> None:
+            self.progress(stage, spent + (1 - spent) * share * done)
+
+        seed = (self.seed + zlib.crc32(name.encode())) % 2**32
+        part = Budget(
+            self.queries, seconds, steps, seed, self.folder / name, progress, self.stage, whole=self, most=most
+        )
+        seed_all(seed)
+        yield part
+        seed_all(seed + 1)  # What follows must not depend on how many of its steps this process has taken.
+        self.step += round(part.step * cost)
+        self._start = time.perf_counter() - before - part.elapsed
+
     def plan(self, kind: type[T], make: Callable[[], T]) -> T:
         """A plan is made once and stored. It may rest on the machine, and the fit may be resumed on another."""
-        path, adapter = self.shared / "plan.json", TypeAdapter(kind)
-        if not path.exists():
-            with replacing(path) as partial:
-                partial.write_bytes(adapter.dump_json(make()))
-        return adapter.validate_json(path.read_bytes())
+        return _decided(self.shared / "plan.json", kind, make)
 
-    def loop(self, stateful: Mapping[str, Any] | None = None) -> Iterator[float]:
+    def decide(self, name: str, kind: type[T], make: Callable[[], T]) -> T:
+        """Like `plan`, for a choice that holds for this fit alone."""
+        return _decided(self.folder / f"{name}.json", kind, make)
+
+    def loop(
+        self, stateful: Mapping[str, Any] | None = None, restored: Callable[[], None] = lambda: None
+    ) -> Iterator[float]:
         """Yield the fraction of the budget that is spent, once for each step, until none is left.
 
         `stateful` names all that has a `state_dict`. It is checkpointed, and the random generator is seeded anew for
-        each step, so that a resumed fit is the same as one that was never interrupted.
+        each step, so that a resumed fit is the same as one that was never interrupted. `restored` is called
+        when a checkpoint has been loaded.
         """
         checkpoint = self.folder / "checkpoint.pt"
         if stateful and checkpoint.exists():
@@ -134,6 +166,14 @@ class Budget:
             for name, part in stateful.items():
                 _restore(part, saved["parts"][name])
             self.step, self._start = saved["step"], time.perf_counter() - saved["seconds"]
+            restored()
+            if saved.get("ended"):
+                return
+
+        def save(ended: bool) -> None:
+            parts = {name: part.state_dict() for name, part in (stateful or {}).items()}
+            _save({"parts": parts, "step": self.step, "seconds": self.elapsed, "ended": ended}, checkpoint)
+
         due, pace = self.elapsed + CHECKPOINT_SECONDS, 0.0
         while (done := self._spent(pace)) < 1:
             self.progress(self.stage, done)
@@ -144,19 +184,22 @@ class Budget:
             now = self.elapsed
             pace = 0.8 * pace + 0.2 * (now - began) if pace else now - began
             if stateful and now > due:
-                parts = {name: part.state_dict() for name, part in stateful.items()}
-                _save({"parts": parts, "step": self.step, "seconds": now}, checkpoint)
+                save(ended=False)
                 due = self.elapsed + max(CHECKPOINT_SECONDS, 100 * (self.elapsed - now))
+        if stateful and self.whole and self.step:
+            save(ended=True)
 
     def snapshot(self, weights: Mapping[str, Tensor]) -> None:
         """Keep the model as it is now, to be scored after the fit for the curve of fidelity against time."""
-        _save({"seconds": self.elapsed, "weights": weights}, self.folder / f"step-{self.step:09}.pt")
+        fit = self.whole or self
+        _save({"seconds": fit.elapsed, "weights": weights}, fit.folder / f"step-{self.step:09}.pt")
 
     def _spent(self, pace: float) -> float:
-        if self.steps:
-            return self.step / self.steps
+        capped = self.step / self.most if self.most else 0
+        if self.steps is not None:
+            return max(self.step / self.steps, capped) if self.steps else 1
         assert self.seconds
-        return self.elapsed / max(self.seconds - self.reserve - 1.5 * pace, 1e-9)
+        return max(self.elapsed / max(self.seconds - self.reserve - 1.5 * pace, 1e-9), capped)
 
 
 def snapshots(folder: Path) -> list[tuple[float, dict[str, Tensor]]]:
@@ -178,6 +221,14 @@ def scale_rates(optimisers: Sequence[torch.optim.Optimizer], factor: float | Ten
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             group["lr"] = optimiser.defaults["lr"] * factor
+
+
+def _decided(path: Path, kind: type[T], make: Callable[[], T]) -> T:
+    adapter = TypeAdapter(kind)
+    if not path.exists():
+        with replacing(path) as partial:
+            partial.write_bytes(adapter.dump_json(make()))
+    return adapter.validate_json(path.read_bytes())
 
 
 def _restore(part: Any, saved: dict[str, Any]) -> None:

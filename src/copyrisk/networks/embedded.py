@@ -1,4 +1,4 @@
-"""Layers that are exported as ONNX graphs of their own. The exporter sees one operator, which is replaced afterwards."""
+"""Layers that are exported as ONNX graphs of their own. The exporter sees one operator, and that is replaced."""
 
 import io
 import math

@@ -4,21 +4,18 @@ import hashlib
 import math
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 
-import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
 
 from copyrisk.attacks.budget import FirstFit
 from copyrisk.attacks.oracle import Oracle
-from copyrisk.attacks.recipe import Fitted
 from copyrisk.defences.base import Attacker, DefenceFunction
 from copyrisk.defences.stored import defended
 from copyrisk.errors import NotStored
@@ -27,6 +24,7 @@ from copyrisk.pipeline import ladder
 from copyrisk.pipeline.curve import point
 from copyrisk.pipeline.fitting import Fitter
 from copyrisk.pipeline.judging import Judged
+from copyrisk.pipeline.trials import Trial, Trials, mean_trial
 from copyrisk.progress import FittingStage
 from copyrisk.runs import facts
 from copyrisk.runs.curve import CurvePoint, Needed, Rung
@@ -34,24 +32,10 @@ from copyrisk.runs.packing import pack_reply
 from copyrisk.runs.store import Exchange, Store
 from copyrisk.targets.difference import difference
 from copyrisk.tasks.base import Task
-from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.dataset import seeded
-from copyrisk.tasks.evaluation import Evaluation, Scores, mean_scores
+from copyrisk.tasks.evaluation import Evaluation
 
 HEDGES, ASKS_NOTHING = "goes halfway back to the no-query baseline", "asks nothing"
-
-
-class Trial(BaseModel):
-    """One copy's scores. `validation` picks the best attacker, and the rest is on the test images."""
-
-    validation: float
-    each: list[float]
-    samples: list[float]
-    picture: str  # its stem among the attempts' files, if the kind draws one
-
-    @property
-    def scores(self) -> Scores:
-        return Scores(np.array(self.each), np.array(self.samples))
 
 
 class Outcome(BaseModel):
@@ -61,6 +45,7 @@ class Outcome(BaseModel):
     curve: list[CurvePoint] = []
     seconds: float = 0
     stored: str | None = None  # the last rung's copy, among the attempts' files
+    answers: int = 0  # that it was fitted to
 
     @property
     def best(self) -> Trial:
@@ -92,6 +77,8 @@ class Attempts:
         self.answers, self.test_answers = self.task.answer_format(store), self.task.answer_format(store)
         self.ranges = store.get(facts.RANGES) or Ranges()
         self.folder.mkdir(parents=True, exist_ok=True)
+        reached = self.result.draws[0].climb[-1].queries
+        self.trials = Trials(self.evaluation, [oracle.up_to(reached) for oracle in self.oracles], self.folder)
 
     def against(self, name: str, defence: DefenceFunction) -> tuple[dict[str, Trial], list[CurvePoint]]:
         """Each attacker's mean over the draws, by what it does, and the best one's curve as far as a price needs it.
@@ -109,7 +96,9 @@ class Attempts:
                 firsts += [(outcome, attacker)] * (draw == 1)
                 for description, trial in zip((attacker.description, HEDGES), outcome.trials, strict=False):
                     trials[description].append(trial)
-        means = {description: _mean(each) for description, each in trials.items()} | {ASKS_NOTHING: self._baseline}
+        means = {description: mean_trial(each) for description, each in trials.items()} | {
+            ASKS_NOTHING: self.trials.baseline
+        }
         outcome, attacker = max(firsts, key=lambda first: first[0].best.validation)
         return means, self._climbed_on(name, defence, attacker, outcome).curve
 
@@ -227,54 +216,27 @@ class Attempts:
                     stage=stage,
                     first_fit=FirstFit(self.run.work(draw), rung.steps, rows),
                     previous=self.folder / outcome.stored if outcome.stored else None,
+                    below=outcome.answers,
                     common=work,
                     limits=limits,
                 )
                 outcome.seconds += budget.elapsed
                 copy, is_top = task.make_copy(fitted, oracle, self.fitter.store), rung is rungs[-1]
                 if is_top:
-                    outcome.trials = list(self._trials(copy, fitted, attacker, draw, rows, work.name))
+                    outcome.trials = list(self.trials.of(copy, fitted, draw, rows, work.name, attacker.hedges))
                 # Only the first rung that passes the threshold matters for the price.
                 if rung.queries >= (self._priced_from or math.inf) and not Needed.on(outcome.curve, task.threshold):
                     scores = outcome.best.scores if is_top else self.evaluation.score(copy)
                     outcome.curve.append(point(task.metric, rung.queries, scores, outcome.seconds))
                 if self._higher_rungs or not is_top:
                     copy.save(stored)
-                outcome.stored = str(stored.relative_to(self.folder))
+                outcome.stored, outcome.answers = str(stored.relative_to(self.folder)), len(oracle)
                 self._write(record, outcome)
             outcome = Outcome.model_validate_json(record.read_bytes())
         return outcome
 
     def _write(self, record: Path, outcome: Outcome) -> None:
         self.run.write(record.relative_to(self.run.path), outcome.model_dump_json())
-
-    def _trials(
-        self, copy: Copy, fitted: Fitted, attacker: Attacker, draw: int, rows: Sequence[int], stem: str
-    ) -> Iterator[Trial]:
-        yield self._trial(copy, fitted, draw, rows, stem)
-        if attacker.hedges:
-            yield self._trial(self.evaluation.blend(copy, self._fallback), None, draw, rows, f"{stem}-hedged")
-
-    def _validation_oracle(self, draw: int) -> Oracle:
-        """Every attacker of a draw is validated on the undefended climb's answers, however far it goes on."""
-        return self.oracles[draw - 1].up_to(self.result.draws[draw - 1].climb[-1].queries)
-
-    @cached_property
-    def _fallback(self) -> Copy:
-        return self.evaluation.attackers_baseline(self._validation_oracle(1))
-
-    @cached_property
-    def _baseline(self) -> Trial:
-        trial = self._trial(self._fallback, None, 1, (), "baseline")
-        oracles = map(self._validation_oracle, range(2, len(self.oracles) + 1))
-        others = (self.evaluation.validate(self._fallback, None, oracle, ()) for oracle in oracles)
-        return trial.model_copy(update={"validation": fmean([trial.validation, *others])})
-
-    def _trial(self, copy: Copy, fitted: Fitted | None, draw: int, rows: Sequence[int], stem: str) -> Trial:
-        validation = self.evaluation.validate(copy, fitted, self._validation_oracle(draw), rows)
-        scores = self.evaluation.score(copy)
-        self.evaluation.draw_picture(copy, self.folder / stem)
-        return Trial(validation=validation, each=scores.each.tolist(), samples=scores.samples.tolist(), picture=stem)
 
 
 def _rows(answers: int, attacker: Attacker) -> range:
@@ -289,10 +251,3 @@ def _as_read_by(attacker: Attacker, defence: DefenceFunction) -> DefenceFunction
         return attacker.undo(mean) if attacker.undo else mean
 
     return read
-
-
-def _mean(trials: list[Trial]) -> Trial:
-    scores, validation = mean_scores([trial.scores for trial in trials]), fmean(one.validation for one in trials)
-    return Trial(
-        validation=validation, each=scores.each.tolist(), samples=scores.samples.tolist(), picture=trials[0].picture
-    )

@@ -7,8 +7,9 @@ from statistics import median
 
 from copyrisk.defences.base import DefenceFunction
 from copyrisk.defences.target import as_batch
-from copyrisk.pipeline.attempts import Attempts, Trial
+from copyrisk.pipeline.attempts import Attempts
 from copyrisk.pipeline.curve import priced
+from copyrisk.pipeline.trials import Trial
 from copyrisk.reports import wording
 from copyrisk.reports.page import unit_of
 from copyrisk.runs.curve import CurvePoint, Extra, Needed

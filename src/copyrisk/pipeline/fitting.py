@@ -90,6 +90,7 @@ class Fitter:
             folder=path.parent,
             stage=FittingStage(f"Fitting{which}"),
             previous=previous and (previous if previous.exists() else self.run.copy(draw)),
+            below=below.queries if below else 0,
             common=self.run.work(draw),
             limits=ladder.limits(self.task, rungs),
         )

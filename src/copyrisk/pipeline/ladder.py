@@ -10,7 +10,7 @@ from copyrisk.tasks.base import Task
 
 GROWTH = 4
 LEAST_GROWTH = 1.5  # A rung that is closer to the top than this would show nothing new.
-LEAST_SECONDS = 0.5  # that a rung needs to set itself up
+LEAST_SECONDS = 1.5  # that a rung needs to set itself up. The lower rungs get at most half of the time for that.
 FEWEST_VALIDATED = 3
 CONFIDENCE = 0.9  # one-sided, that a stop is right
 
@@ -22,8 +22,10 @@ def rungs(task: Task, top: int) -> list[int]:
     while recipe.climbs and queries * LEAST_GROWTH <= top:
         below.append(queries)
         queries *= GROWTH
-    affordable = settings.steps or (int(settings.seconds / LEAST_SECONDS) if settings.seconds else len(below) + 1)
-    return [*below, top][-max(affordable, 1) :]
+    affordable = settings.steps or (
+        int(settings.seconds / 2 / LEAST_SECONDS) + 1 if settings.seconds else len(below) + 1
+    )
+    return [*below, top][-affordable:]
 
 
 def useful_top(task: Task, top: int) -> int:
@@ -69,7 +71,9 @@ def reason_to_stop(validation: Validation | None, task: Task) -> Stop | None:
         return "passed"
     if validation.previous is None:
         return None
-    return "flat" if _bounds(scores - np.minimum(validation.previous, ceiling))[1] < metric.margin else None
+    # Near the threshold, a few more small gains may yet decide the verdict.
+    worthwhile = np.clip((task.threshold - scores.mean()) / 4, metric.margin / 4, metric.margin)
+    return "flat" if _bounds(scores - np.minimum(validation.previous, ceiling))[1] < worthwhile else None
 
 
 def _bounds(samples: np.ndarray) -> tuple[float, float]:

@@ -88,7 +88,7 @@ class Converted(Embedded):
         return model
 
     def _sites(self, graph: onnx.GraphProto) -> Iterator[tuple[str, tuple[int, int]]]:
-        """Each parameter that is one of the graph's constants as it stands, with the node and the input that read it."""
+        """Each parameter that is a constant of the graph as it stands, with the node and the input that read it."""
         constants = {each.name: each for each in graph.initializer}
         for number, node in enumerate(graph.node):
             if node.op_type in TUNED:
