@@ -35,7 +35,9 @@ KINDS: dict[str, Kind] = {
         "copyrisk.tasks.image.page:ImagePage",
         {"fast": "copyrisk.tasks.image.attack.fast:FastRecipe"},
         {
-            "unet": Student("a linear filter plus a small pretrained network (the fast recipe's own)", recipe="fast"),
+            "unet": Student("a linear filter plus a small pretrained network that sees small windows", recipe="fast"),
+            "tone": Student("a network for each pixel, steered by statistics of the whole picture", recipe="fast"),
+            "style": Student("a U-Net that normalises its features over the whole picture", recipe="fast"),
             "same": Student("the target's architecture, freshly initialised (checkpoints and modules)"),
             "file.py:name": Student("your own network: a module, or a class or function that makes one"),
         },

@@ -19,7 +19,7 @@ def result(tmp_path_factory):
     tests = save(folder / "tests", pictures(4, first=50))
     for path in list(tests.iterdir()):
         path.rename(tests / f"{HOSTILE}{path.name}")
-    return copyrisk.audit(curved, pictures(3), test=tests, degrade="noise:5", steps=5, out=folder / "run")
+    return copyrisk.audit(curved, pictures(3), test=tests, degrade="noise:5", queries=1, steps=5, out=folder / "run")
 
 
 @pytest.mark.slow

@@ -37,11 +37,11 @@ def test_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_copy(tmp_path, 
 
     model = Counted(curved)
     with pytest.raises(KeyboardInterrupt):
-        copyrisk.audit(model, IMAGES, steps=20, out=tmp_path / "a", progress=watch, **options)
-    copyrisk.audit(model, IMAGES, steps=20, out=tmp_path / "a", progress=watch, **options)
+        copyrisk.audit(model, IMAGES, queries=1, steps=20, out=tmp_path / "a", progress=watch, **options)
+    copyrisk.audit(model, IMAGES, queries=1, steps=20, out=tmp_path / "a", progress=watch, **options)
     assert len(model.images) == 5 + 2
     assert seen[12] > 0
-    copyrisk.audit(model, IMAGES, steps=20, out=tmp_path / "b", **options)
+    copyrisk.audit(model, IMAGES, queries=1, steps=20, out=tmp_path / "b", **options)
     resumed, straight = (load_file(tmp_path / name / "copy.safetensors") for name in "ab")
     assert all(torch.equal(resumed[key], straight[key]) for key in straight)
 
@@ -137,7 +137,7 @@ def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkey
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device, fast=threads > 1: fast)
         with pytest.raises(KeyboardInterrupt):
-            copyrisk.audit(curved, IMAGES, seconds=100, out=tmp_path, progress=stop_after_two_steps)
+            copyrisk.audit(curved, IMAGES, queries=1, seconds=100, out=tmp_path, progress=stop_after_two_steps)
         steps.append(torch.load(tmp_path / "fitting/1/1/checkpoint.pt")["step"])
     assert steps[1] > steps[0]
 

@@ -12,18 +12,20 @@ from copyrisk.reports.page import write_report
 from copyrisk.runs.folder import AnotherRun, Run
 from copyrisk.runs.result import Result
 from copyrisk.sample.photos import night_shots
+from copyrisk.settings import Options
 
 ATTACK = ("astronaut", "immunohistochemistry", "brick", "coins")
 # Neither the demo's model nor the pretrained networks were trained on these.
 TEST = ("grace_hopper", "stereo_motorcycle", "retina", "clock", "moon")
+BUDGET: Options = {"queries": 16, "steps": 1000}  # about twenty seconds of two cores
 
 
 @public
 def demo(out: str | os.PathLike[str] = "runs/demo", *, progress: Progress = silent) -> Result:
-    """Audit the night-photo enhancer that ships with copyrisk, from one query."""
+    """Audit the night-photo enhancer that ships with copyrisk."""
     with as_file(files("copyrisk.sample") / "enhancer.onnx") as model:
         images, test = night_shots(ATTACK), night_shots(TEST)
-        attempt = partial(audit, model, images, test=test, input_range="0:1", out=out, progress=progress)
+        attempt = partial(audit, model, images, test=test, input_range="0:1", **BUDGET, out=out, progress=progress)
         try:
             result = attempt()
         except AnotherRun:

@@ -215,7 +215,7 @@ class Live(AnswerSource):
         store.set(facts.SOURCE, "remote" if profile.remote else "local")
         store.set(facts.GENERATED, dataset.generated)
         store.set(facts.RANGES, dataset.ranges)
-        store.set(facts.ADAPTIVE, task.recipe.adaptive or sure < top)
+        store.set(facts.ADAPTIVE, task.recipe.adaptive or (self.may_stop and task.recipe.climbs))
 
     def _first_answer(self) -> tuple[str, int]:
         """Its part and position. It is asked for alone, and the next image takes the place of one that is refused."""

@@ -20,7 +20,6 @@ from copyrisk.runs.store import Query, Store
 from copyrisk.settings import Settings, Size
 from copyrisk.targets.base import Profile
 
-CACHE_BYTES = 2**29  # of a pool's images, which are kept once they have been read
 MADE_PICTURES = 2**18  # A recipe's random order depends on the pool's length, so that does not follow the queries.
 MADE_SIDE = 512  # at most, unless told otherwise
 FORM_SAMPLE = 100  # test images that give made pictures their size, channels and depth
@@ -168,6 +167,8 @@ class ImageFiles(Pool):
     Made pictures need no check against the tests, so each is made only when it is wanted.
     """
 
+    cache_bytes = 2**29  # of its images, which are kept once they have been read
+
     def __init__(self, dataset: Dataset, entries: Sequence[Entry]) -> None:
         super().__init__(dataset.ranges)
         self.dataset, self._checked = dataset, list[Entry]()
@@ -214,6 +215,6 @@ class ImageFiles(Pool):
         """The trimmed image, which is cached while there is room."""
         image = self.trimmed(image)
         self._cached_bytes += image.nbytes
-        if self._cached_bytes <= CACHE_BYTES:
+        if self._cached_bytes <= self.cache_bytes:
             self._cache[index] = image
         return image

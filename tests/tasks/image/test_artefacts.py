@@ -109,7 +109,9 @@ def test_sparse_work_of_the_model_is_no_mark():
 
 @pytest.mark.slow
 def test_a_clean_pair_has_nothing_found(tmp_path):
-    result = copyrisk.audit(curved, pictures(2, size=SIZE), test=pictures(4, first=9), steps=20, out=tmp_path)
+    result = copyrisk.audit(
+        curved, pictures(2, size=SIZE), test=pictures(4, first=9), queries=1, steps=20, out=tmp_path
+    )
     assert (result.draws[0].marked, result.draws[0].jpeg, result.warnings) == (0, None, [])
 
 
@@ -117,7 +119,7 @@ def test_a_clean_pair_has_nothing_found(tmp_path):
 def test_a_published_pair_with_both_is_reported(tmp_path):
     before = picture(0, (192, 256))
     after = compressed(marked(answer(lopsided, before), "watermark:place=left,opacity=1"), 85)
-    result = copyrisk.audit(pair=(before, after), steps=20, align=False, out=tmp_path)
+    result = copyrisk.audit(pair=(before, after), queries=1, steps=20, align=False, out=tmp_path)
     said = " ".join(result.warnings)
     assert "found a watermark" in said and "JPEG of quality 85" in said
 
@@ -162,7 +164,7 @@ def test_every_given_pair_is_fitted(tmp_path, monkeypatch, spoil):
         image[..., 0] = 100 + number
     monkeypatch.setattr(Sampler, "training", noted)
     after = [spoil(answer(curved, image)) for image in before]
-    result = copyrisk.audit(pair=(before[:20], after[:20]), test_pair=(before[20:], after[20:]), steps=3, out=tmp_path)
+    result = copyrisk.audit(pair=(before[:20], after[:20]), test_pair=(before[20:], after[20:]), steps=12, out=tmp_path)
     assert result.queries == 20 and drawn == set(range(100, 120))
 
 
@@ -174,7 +176,7 @@ def test_what_the_copy_gets_wrong_is_never_left_out_as_a_watermark(tmp_path):
         return x
 
     tests = pictures(4, first=50, size=SIZE)
-    result = copyrisk.audit(blacks_out, pictures(2, size=SIZE), test=tests, steps=5, out=tmp_path)
+    result = copyrisk.audit(blacks_out, pictures(2, size=SIZE), test=tests, queries=1, steps=5, out=tmp_path)
     copy = copyrisk.load_copy(result)
     outside = np.mean([peak_signal_noise_ratio(answer(blacks_out, image), copy(image)) for image in tests])
     assert result.fidelity.value == pytest.approx(outside, abs=0.01) and result.verdict != "copied"

@@ -196,7 +196,7 @@ def test_test_answers_do_not_choose_the_attacker(tmp_path):
 def test_a_served_watermark_is_found_and_copied_past(tmp_path):
     example = runpy.run_path(str(ROOT / "examples/serve_defended.py"))
     with serve(example["service"](lopsided, "watermark:size=0.1")) as url:
-        result = audit(url, tmp_path, steps=10)
+        result = audit(url, tmp_path, queries=1, steps=10)
     assert "found a watermark" in " ".join(result.warnings)
     assert result.images.unmarked > 50 and result.verdict in ("copied", "unscored")
     copied = copyrisk.load_copy(tmp_path)(TESTS[0]) / 255
@@ -206,7 +206,7 @@ def test_a_served_watermark_is_found_and_copied_past(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_watermark_does_not_hide_by_bending_the_linear_filter(tmp_path, seed):
-    result = audit(copyrisk.defend(lopsided, "watermark:size=0.1"), tmp_path, steps=10, seed=seed)
+    result = audit(copyrisk.defend(lopsided, "watermark:size=0.1"), tmp_path, queries=1, steps=10, seed=seed)
     assert result.draws[0].marked and result.images.unmarked > 45
 
 

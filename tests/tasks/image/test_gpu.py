@@ -1,10 +1,10 @@
 import pytest
 import torch
-from material import budget, training_set
+from material import training_set
 
 from copyrisk.attacks.graphs import agree
 from copyrisk.tasks.image.attack import augment
-from copyrisk.tasks.image.attack.plan import plan
+from copyrisk.tasks.image.attack.plan import plan_for, work
 from copyrisk.tasks.image.attack.regularisation import CalmExamples
 from copyrisk.tasks.image.attack.step import Step, _short_fit, graphs_work
 from copyrisk.tasks.image.attack.windows import Sampler
@@ -56,15 +56,11 @@ def test_a_step_changes_its_state_in_place_as_a_graph_needs():
 
 
 @pytest.mark.parametrize("scale", [1, 4])
-def test_the_larger_student_of_a_gpu_begins_as_the_pretrained_one_and_can_use_its_new_channels(
-    tmp_path, scale, monkeypatch
-):
+def test_the_larger_student_of_a_gpu_begins_as_the_pretrained_one_and_can_use_its_new_channels(scale, monkeypatch):
     monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device: True)
     asked = job(scale)
-    chosen, small = (
-        plan(asked, budget(tmp_path, seconds=60), torch.device("cuda")),
-        start_for(asked.geometry).load(asked.geometry),
-    )
+    gpu = torch.device("cuda")
+    chosen, small = plan_for(asked.geometry, work(60, None, gpu), gpu), start_for(asked.geometry).load(asked.geometry)
     large, x = UNet(asked.geometry, chosen.widths, chosen.depths), asked.stored[0][0]
     large.inherit(small)
     torch.testing.assert_close(large(x), small(x), atol=1e-5, rtol=0)

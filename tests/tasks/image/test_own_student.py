@@ -55,7 +55,9 @@ def grey_and_larger(x):
 )
 def test_run_opens_without_the_file_and_refuses_a_changed_one(tmp_path, file, recipe, name, target, shape):
     def audit():
-        return copyrisk.audit(target, IMAGES, student=f"{file}:{name}", recipe=recipe, steps=8, out=tmp_path / "run")
+        return copyrisk.audit(
+            target, IMAGES, student=f"{file}:{name}", recipe=recipe, queries=1, steps=8, out=tmp_path / "run"
+        )
 
     result = audit()
     assert result.draws[0].student == f"nets.py:{name}"

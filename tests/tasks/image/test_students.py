@@ -118,7 +118,7 @@ def test_pretrained_start_restores_at_other_geometries(geometry):
 
 @pytest.mark.slow
 def test_export_has_free_sizes_and_matches_apply(tmp_path):
-    result = copyrisk.audit(curved, pictures(8), steps=30, out=tmp_path / "run")
+    result = copyrisk.audit(curved, pictures(8), queries=1, steps=30, out=tmp_path / "run")
     session = onnxruntime.InferenceSession(copyrisk.export(result, tmp_path / "copy.onnx").path)
     copy = copyrisk.load_copy(result)
     assert copy.model.views
@@ -133,7 +133,13 @@ def test_export_has_free_sizes_and_matches_apply(tmp_path):
 def test_fewer_views_give_the_same_in_apply_and_export(tmp_path):
     image = picture(77, (32, 40))
     result = copyrisk.audit(
-        lambda x: F.avg_pool2d(x, 3, 1, 1) ** 2, pictures(8), degrade="noise:20", steps=60, out=tmp_path / "run"
+        lambda x: F.avg_pool2d(x, 3, 1, 1) ** 2,
+        pictures(8),
+        degrade="noise:20",
+        student="unet",
+        queries=1,
+        steps=60,
+        out=tmp_path / "run",
     )
     whole, lone = (copyrisk.load_copy(result, views=views) for views in (None, 1))
     assert len(whole.model.views) > 1 and not np.array_equal(whole(image), lone(image))
@@ -165,7 +171,7 @@ def test_muon_evens_out_singular_values():
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_fit_runs_on_the_gpu(tmp_path, recipe):
     torch.cuda.reset_peak_memory_stats()
-    result = copyrisk.audit(curved, pictures(8), recipe=recipe, steps=200, out=tmp_path)
+    result = copyrisk.audit(curved, pictures(8), recipe=recipe, queries=1, steps=200, out=tmp_path)
     assert torch.cuda.max_memory_allocated() > 0
     assert result.images.curve[-1].value > result.images.curve[0].value
 
@@ -173,17 +179,17 @@ def test_fit_runs_on_the_gpu(tmp_path, recipe):
 @pytest.mark.slow
 def test_fit_works_in_bfloat16(tmp_path, monkeypatch):
     monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device: True)
-    result = copyrisk.audit(curved, pictures(8, size=(16, 16)), steps=12, out=tmp_path)
+    result = copyrisk.audit(curved, pictures(8, size=(16, 16)), queries=1, steps=12, out=tmp_path)
     assert result.images.curve[-1].value > result.images.curve[0].value
 
 
 @pytest.mark.slow
 def test_added_blocks_start_from_the_pretrained_function_and_are_stored(tmp_path, monkeypatch):
     def audit(name):
-        return copyrisk.audit(curved, pictures(8), steps=6, out=tmp_path / name)
+        return copyrisk.audit(curved, pictures(8), queries=1, steps=6, out=tmp_path / name)
 
     plain = audit("plain")
-    monkeypatch.setattr(fast, "plan", lambda *_: fast.Plan(40, 4, (32, 56, 64), (2, 3, 3), 1e6))
+    monkeypatch.setattr(fast, "plan_for", lambda *_: fast.Plan(40, 4, (32, 56, 64), (2, 3, 3)))
     grown = audit("grown")
     assert copyrisk.load_copy(grown).model.reach > copyrisk.load_copy(plain).model.reach
     assert grown.fidelity.value == pytest.approx(plain.fidelity.value, abs=0.5)

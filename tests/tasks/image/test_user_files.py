@@ -20,7 +20,7 @@ def read(path):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return copyrisk.audit(curved, pictures(8), steps=5, out=tmp_path_factory.mktemp("run"))
+    return copyrisk.audit(curved, pictures(8), queries=1, steps=5, out=tmp_path_factory.mktemp("run"))
 
 
 @pytest.mark.slow
@@ -30,7 +30,7 @@ def test_single_pair_is_scored_on_a_region_that_the_fit_never_saw(tmp_path):
     spoilt = after.copy()
     spoilt[:, 120:] = 0
     results = [
-        copyrisk.audit(pair=(before, y), steps=5, align=False, out=tmp_path / name)
+        copyrisk.audit(pair=(before, y), queries=1, steps=5, align=False, out=tmp_path / name)
         for name, y in (("a", after), ("b", spoilt))
     ]
     first, second = (copyrisk.load_copy(result)(before) for result in results)
@@ -64,7 +64,9 @@ def test_twelve_bits_in_sixteen_bit_files_keep_depth_and_peak(tmp_path):
     ]
     for index, image in enumerate(images):
         write_image(tmp_path / ("test" if index else "images") / str(index), [image], 1, tiff=index == 1)
-    result = copyrisk.audit(lambda x: x**2, tmp_path / "images", test=tmp_path / "test", steps=5, out=tmp_path / "run")
+    result = copyrisk.audit(
+        lambda x: x**2, tmp_path / "images", test=tmp_path / "test", queries=1, steps=5, out=tmp_path / "run"
+    )
     written = copyrisk.apply(result, tmp_path / "test", tmp_path / "out")
     assert [path.name for path in written] == ["1.tif", "2.png", "3.png", "4.png"]
     wanted = [np.rint((image / 4095) ** 2 * 4095) for image in images[1:]]

@@ -10,6 +10,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torch.nn import functional as F
 
 import copyrisk
+from copyrisk.images.pixels import digest
+from copyrisk.runs.store import Store
 from copyrisk.tasks.image.networks.pretrained import COLOUR_DENOISER, RESTORER
 from copyrisk.tasks.image.networks.views import SPREAD
 
@@ -17,7 +19,7 @@ IMAGES, TESTS = pictures(4), pictures(5, first=100)
 
 
 def audit(model, out, images=IMAGES, test=TESTS, **options):
-    return copyrisk.audit(model, images, test=test, out=out, **{"steps": 10} | options)
+    return copyrisk.audit(model, images, test=test, out=out, **{"queries": 1, "steps": 10} | options)
 
 
 @pytest.mark.slow
@@ -58,7 +60,7 @@ def test_false_symmetries_are_dropped(tmp_path):
     def one_sided(x):
         return torch.maximum(x, x.roll(1, 3))
 
-    (note,) = audit(one_sided, tmp_path, steps=200).draws[0].notes
+    note = audit(one_sided, tmp_path, steps=200).draws[0].notes[0]
     assert "flipping" in note
     assert "mirroring" not in note and "transposing" not in note
 
@@ -90,8 +92,9 @@ def test_steps_repeat_exactly_and_test_images_never_shape_the_copy(tmp_path):
 def test_twins_of_test_images_are_kept_from_the_attack(tmp_path):
     model = Counted(curved)
     result = audit(model, tmp_path / "run", images=[*TESTS, IMAGES[0]], queries=6)
-    assert result.queries == 1
-    assert len({image.numpy().tobytes() for image in model.images}) == len(model.images) - 1 == 6
+    assert len({image.numpy().tobytes() for image in model.images}) == len(model.images) - 1 == 6 + len(TESTS)
+    with Store(result.run / "ledger.sqlite") as store:
+        assert {one.query.origin for one in store.exchanges("draw-1")} == {digest(IMAGES[0])}
     with pytest.raises(copyrisk.InputError, match="also a test image"):
         audit(model, tmp_path / "same", images=TESTS)
 

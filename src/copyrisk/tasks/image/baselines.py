@@ -1,26 +1,41 @@
 """What anyone could do without a query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from torch import Tensor, nn
 
+from copyrisk.public.model import PublicModel
+from copyrisk.public.models import PublicModels
+from copyrisk.public.signature import Signature
+from copyrisk.tasks.image.networks.corrected import Corrected, Difference
 from copyrisk.tasks.image.networks.geometry import Geometry
-from copyrisk.tasks.image.networks.linear import classical
+from copyrisk.tasks.image.networks.linear import Filter, classical
 from copyrisk.tasks.image.networks.pretrained import starts_for
 from copyrisk.tasks.image.networks.views import SPREAD
 
-HOPELESS = 2.0  # dB behind a filter, which no averaging of views makes up
+HOPELESS = 2.0  # dB behind another baseline, which no averaging of views makes up
+PUBLIC_TILE = 768  # A public model may look at the whole picture, so it is cut into tiles only past 1,152 pixels.
 
 
-def image_baselines(geometry: Geometry, colour: Tensor, roughly: Callable[[nn.Module], float]) -> dict[str, nn.Module]:
-    """The filters, and the pretrained network that scores best `roughly`.
+def suitable(public: PublicModels, images: Iterable[Tensor], geometry: Geometry) -> list[PublicModel]:
+    return public(images, Signature(geometry.inputs, geometry.outputs, geometry.scale).__eq__)
 
-    That averages as many views as a copy can, or the queries would get the credit for what those gain.
+
+def image_baselines(
+    geometry: Geometry, colour: Tensor, public: list[PublicModel], roughly: Callable[[nn.Module], float]
+) -> dict[str, nn.Module]:
+    """The filters, the public models, and the pretrained network that scores best `roughly`.
+
+    The best networks also average as many views as a copy can, or the queries would get the credit for what those gain.
     """
     filters = classical(geometry, colour)
-    networks = {f"a generic pretrained {start.name}": start.model(geometry) for start in starts_for(geometry)}
-    scores = {name: roughly(network) for name, network in networks.items()}
-    best = max(scores, key=scores.__getitem__)
-    if scores[best] > max(map(roughly, filters.values())) - HOPELESS:
-        networks[best].views = SPREAD
-    return {**filters, best: networks[best]}
+    starts = {f"a generic pretrained {start.name}": start.model(geometry) for start in starts_for(geometry)}
+    published: dict[str, nn.Module] = {f"the public model {model.name}": model for model in public}
+    scores = {name: roughly(model) for name, model in {**filters, **starts, **published}.items()}
+    start, hopeful = max(starts, key=scores.__getitem__), max(scores.values()) - HOPELESS
+    if scores[start] > hopeful:
+        starts[start].views = SPREAD
+    if published and scores[best := max(published, key=scores.__getitem__)] > hopeful:
+        averaged = Corrected(Filter.bicubic(geometry), Difference(published[best], geometry), SPREAD)
+        published[f"{best}, averaged over four views"] = averaged
+    return {**filters, start: starts[start], **published}

@@ -1,8 +1,9 @@
 """A finished copy of an image-to-image model: stored as plain weights, and run on images of any size."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from copyrisk.atomic import replacing
 from copyrisk.devices import current_device
@@ -30,6 +31,7 @@ from copyrisk.tasks.image.networks.corrected import Corrected
 from copyrisk.tasks.image.networks.geometry import TILE, Geometry, round_up
 from copyrisk.tasks.image.networks.own import in_file
 from copyrisk.tasks.image.networks.same import Same
+from copyrisk.tasks.image.networks.whole import WholePicture, overview
 from copyrisk.tensors import to_array, to_tensor
 
 STREAM_PIXELS = 2**24  # A larger answer is written as it is made, and is never held whole.
@@ -66,19 +68,29 @@ class ImageCopy(Copy):
         return np.concatenate(list(self.bands(pixels, name)))
 
     def limit_views(self, most: int) -> None:
-        if isinstance(self.model, Corrected):
-            self.model.views = self.model.views[:most]
+        for layer in self.model.modules():
+            if isinstance(layer, Corrected):
+                layer.views = layer.views[:most]
 
     def bands(self, image: Pixels, name: str) -> Iterator[Pixels]:
         """The answer from top to bottom. Tiles overlap by the network's reach, which leaves no seams if it is exact."""
         image = with_channels(image, self.geometry.inputs, name)
         levels, stored = self.depths.inputs.of(image), self.depths.of_answer(image)
         margin = round_up(getattr(self.model, "reach", Same.reach), getattr(self.model, "multiple", 1))
-        for rows, keep_rows in self._spans(image.shape[0], margin):
+        down, across = (list(self._spans(length, margin)) for length in image.shape[:2])
+
+        def as_input(part: Pixels) -> Tensor:
+            return to_tensor(levels.to_unit(part)).to(self.device)
+
+        model: Callable[[Tensor], Tensor] = self.model
+        if isinstance(model, WholePicture) and len(down) * len(across) > 1:
+            with torch.no_grad():
+                model = partial(model, context=model.context(as_input(overview(image))))
+        for rows, keep_rows in down:
             tiles = []
-            for columns, keep_columns in self._spans(image.shape[1], margin):
+            for columns, keep_columns in across:
                 with torch.no_grad():
-                    y = self.model(to_tensor(levels.to_unit(image[rows, columns])).to(self.device))
+                    y = model(as_input(image[rows, columns]))
                 tiles.append(stored.from_unit(to_array(y.nan_to_num())[keep_rows, keep_columns]))
             yield np.concatenate(tiles, axis=1)
 
@@ -92,9 +104,9 @@ class ImageCopy(Copy):
             yield slice(start - before, start + step + margin), slice(before * scale, (before + step) * scale)
 
     def save(self, path: Path) -> None:
-        """A user's own architecture is kept as an ONNX graph, so that opening a run never runs its code."""
+        """A user's own network or a public model is kept as an ONNX graph, so that opening a run runs no code."""
         unknown = any(isinstance(layer, Same) and not layer.rebuildable for layer in self.model.modules())
-        graph = unknown or self.blueprint is None or in_file(self.blueprint.student)
+        graph = unknown or not self.blueprint or in_file(self.blueprint.student) or bool(self.blueprint.public)
         if graph:
             write_graph(clipped(self.model, self.depths), self.geometry, path.with_suffix(".onnx"))
         blueprint = self.blueprint or Blueprint(student="", geometry=self.geometry)
@@ -107,6 +119,11 @@ class ImageCopy(Copy):
             as_graph = header.graph and own is None
             model = OnnxModule(path.with_suffix(".onnx")) if as_graph else _rebuilt(header.blueprint, path, own)
         return cls(model, header.blueprint.geometry, header.depths, header.blueprint, header.tile)
+
+    @staticmethod
+    def blueprint_in(path: Path) -> Blueprint:
+        with reading_copy(path, Header) as header:
+            return header.blueprint
 
     def destinations(self, entries: list[Entry], out: Path) -> list[Path]:
         """An answer is `<stem>.png` or `<stem>.tif`, and no two may share a stem."""
@@ -165,5 +182,5 @@ def _rebuilt(blueprint: Blueprint, path: Path, own: nn.Module | None) -> nn.Modu
 def write_graph(model: nn.Module, geometry: Geometry, path: Path) -> None:
     # The exporter takes a length of 1 for fixed, so the example must be larger than that at every level.
     multiple = max(getattr(layer, "multiple", 1) for layer in model.modules())
-    with replacing(path) as partial:
-        export_onnx(model.cpu(), torch.rand(2, geometry.inputs, 74 + multiple, 96 + multiple), partial)
+    with replacing(path) as unfinished:
+        export_onnx(model.cpu(), torch.rand(2, geometry.inputs, 74 + multiple, 96 + multiple), unfinished)

@@ -20,7 +20,7 @@ from copyrisk.tasks.dataset import Dataset, ImageFiles, Item, common_channels, s
 HELD_OUT = 12  # test images, unless told otherwise
 CANDIDATES = 24  # images that are read to choose one draw's queries from
 QUERY_SIDE = 512  # at most, unless told otherwise
-MADE_QUERIES = 256  # that one draw has made pictures for, unless it is told to send more
+QUERIES = 256  # at the top of a climb, unless told otherwise
 LEAST_QUERY = 8  # pixels a side
 CANDIDATE_SIDE, HELD_OUT_SIDE, TEST_SIDE = 1024, 512, 2048  # Of larger images, only the centre is used.
 
@@ -53,7 +53,7 @@ class ImageDataset(Dataset):
         self.fixed_size = profile.size and (profile.size[0] * self.shrink, profile.size[1] * self.shrink)
         if self.fixed_size and {settings.query_size, settings.test_size} - {None, self.fixed_size}:
             raise InputError(f"{profile.name} takes only {self.fixed_size[0]}x{self.fixed_size[1]}: give no other size")
-        used = self.specimens[: max(CANDIDATES, min(self.budget(), 200)) * settings.draws]
+        used = self.specimens[: max(CANDIDATES, min(self.single_budget(), 200)) * settings.draws]
         deep: list[bool] = []
 
         def sample() -> Iterator[Pixels]:
@@ -73,11 +73,15 @@ class ImageDataset(Dataset):
         return held_out(count, self.settings)
 
     def budget(self) -> int:
+        """A lone image is a single query, since a part of it is the test."""
+        return self.settings.queries or (QUERIES if self.tests else 1)
+
+    def single_budget(self) -> int:
         return self.settings.queries or 1
 
     def made_count(self) -> int:
         """Half are spare, to take the place of any that are refused."""
-        return 2 * max(MADE_QUERIES, self.budget()) * self.settings.draws
+        return 2 * max(QUERIES, self.single_budget()) * self.settings.draws
 
     def made_size(self, usual: Size) -> Size:
         """Before degradation, which may reduce them."""
@@ -124,9 +128,10 @@ class ImagePool(ImageFiles):
     """Its items have one size, so that they can be stacked. A recipe that makes its own queries takes `originals`."""
 
     dataset: ImageDataset
+    cache_bytes = 2**27  # A picture attack asks about each image once.
 
     def __init__(self, dataset: ImageDataset, draw: int) -> None:
-        super().__init__(dataset, share(dataset.entries, dataset.budget(), dataset.settings.draws, draw))
+        super().__init__(dataset, share(dataset.entries, dataset.single_budget(), dataset.settings.draws, draw))
         self.draw, self.given_size = draw, dataset.fixed_size or dataset.settings.query_size
 
     def trimmed(self, image: Pixels) -> Pixels:
@@ -142,7 +147,7 @@ class ImagePool(ImageFiles):
 
     def __len__(self) -> int:
         """With new random degradation, an image is a new query."""
-        return max(super().__len__(), self.dataset.budget() * self.dataset.degradation.random)
+        return max(super().__len__(), self.dataset.single_budget() * self.dataset.degradation.random)
 
     def query(self, index: int) -> Query:
         again = not self.has(index + 1) and index < len(self)

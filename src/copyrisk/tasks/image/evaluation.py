@@ -6,13 +6,15 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
-from torch import nn
+from torch import Tensor, nn
 
 from copyrisk.attacks.budget import snapshots
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.attacks.recipe import Fitted, Recipe
 from copyrisk.images.pixels import size_text
 from copyrisk.networks.storage import plain_weights
+from copyrisk.public.model import PublicModel
+from copyrisk.public.models import PublicModels
 from copyrisk.runs.folder import Run
 from copyrisk.runs.image import ImageScores, Point, TestImage, Truth
 from copyrisk.runs.parts import draw_part
@@ -24,7 +26,7 @@ from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.evaluation import Evaluation, Findings, Scored, Scores, Served
 from copyrisk.tasks.image.answers import StoredImages
 from copyrisk.tasks.image.attack.training_set import mean_colour
-from copyrisk.tasks.image.baselines import image_baselines
+from copyrisk.tasks.image.baselines import PUBLIC_TILE, image_baselines, suitable
 from copyrisk.tasks.image.cases import Case, cases, centres
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.networks.blend import Blend
@@ -39,6 +41,7 @@ from copyrisk.tasks.image.scoring import (
     score,
     unmarked_score,
 )
+from copyrisk.tensors import to_tensor
 
 # The centres of so many test images, with so many pixels in all, tell which pretrained network to score in full.
 PREVIEWS, PREVIEW_PIXELS = 24, 2**16
@@ -47,8 +50,11 @@ VALIDATED = 8  # of the attack's answers, spread over all of them, pick the best
 
 
 class ImageEvaluation(Evaluation):
-    def __init__(self, run: Run, store: Store, settings: Settings, recipe: Recipe, threshold: float) -> None:
+    def __init__(
+        self, run: Run, store: Store, settings: Settings, recipe: Recipe, threshold: float, public: PublicModels
+    ) -> None:
         super().__init__(run, store, settings)
+        self.public = public
         self.answers, self.recipe, self.threshold = StoredImages(store), recipe, threshold
         self.layout = self.answers.layout
 
@@ -140,11 +146,14 @@ class ImageEvaluation(Evaluation):
         def roughly(model: nn.Module) -> float:
             return score(self._as_copy(model), previews, self.answers).mean
 
-        networks = image_baselines(self.layout.geometry, colour, roughly)
+        queries = (to_tensor(self.layout.depths.inputs.to_unit(one.query.pixels))[0] for one in oracle.exchanges())
+        public = suitable(self.public, queries, self.layout.geometry)
+        networks = image_baselines(self.layout.geometry, colour, public, roughly)
         return {name: self._as_copy(net) for name, net in networks.items()}, previews
 
     def _as_copy(self, model: nn.Module) -> ImageCopy:
-        return ImageCopy(model, self.layout.geometry, self.layout.depths)
+        public = any(isinstance(layer, PublicModel) for layer in model.modules())
+        return ImageCopy(model, self.layout.geometry, self.layout.depths, tile=PUBLIC_TILE if public else None)
 
     def _curve(self, draw: Draw) -> list[Point]:
         """Fidelity against time, on small centres of a few test images and with one view, so that it costs little."""
@@ -158,7 +167,10 @@ class ImageEvaluation(Evaluation):
             else []
         )
         points, below = [], draw.seconds - draw.climb[-1].seconds
-        for seconds, weights in [*earlier, (draw.climb[-1].seconds, plain_weights(copy.model))]:
+        final = plain_weights(copy.model)
+        # Snapshots are of the student that was trained last, which the copy may not be.
+        alike = [one for one in earlier if _shapes(one[1]) == _shapes(final)]
+        for seconds, weights in [*alike, (draw.climb[-1].seconds, final)]:
             copy.model.load_state_dict(weights)
             points.append(Point(seconds=below + seconds, value=score(copy, previews, self.answers).mean))
         return points
@@ -202,3 +214,7 @@ class ImageEvaluation(Evaluation):
             f"Its peak is the range {self.layout.depths.of_answer(first.pixels)}. Identical images count as "
             f"{MAX_PSNR:.0f} dB, and gains past {PSNR.invisible:.0f} dB are invisible and do not count."
         )
+
+
+def _shapes(weights: dict[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in weights.items()}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import ClassVar
 
@@ -12,9 +12,11 @@ from copyrisk.attacks.budget import Budget
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.attacks.pool import Pool
 from copyrisk.attacks.recipe import Fitted, Recipe
+from copyrisk.public.models import PublicModels
 from copyrisk.runs.result import Draw
 from copyrisk.runs.store import Query
-from copyrisk.tasks.image.attack.queries import chosen_queries
+from copyrisk.settings import NO_DEFAULTS
+from copyrisk.tasks.image.attack.queries import random_queries, telling_queries
 from copyrisk.tasks.image.attack.training_set import TrainingSet
 from copyrisk.tasks.image.dataset import ImagePool
 from copyrisk.tasks.image.networks.blueprint import Blueprint
@@ -45,6 +47,7 @@ class ImageRecipe(Recipe):
     """It chooses all its queries at once, and then fits."""
 
     knowledge: Knowledge | None = None
+    public: PublicModels = field(default_factory=lambda: PublicModels([NO_DEFAULTS]))
 
     seeks_detail: ClassVar[bool] = False  # whether it prefers mosaics and detailed images to random ones
     searches: ClassVar[bool] = False  # whether it looks for a watermark and JPEG that it was not told of
@@ -52,7 +55,7 @@ class ImageRecipe(Recipe):
 
     def opening(self, pool: Pool, budget: int) -> Iterator[Query]:
         assert isinstance(pool, ImagePool)
-        yield from chosen_queries(pool, budget, self.seeks_detail)
+        yield from telling_queries(pool) if self.seeks_detail else random_queries(pool)
 
     def __call__(self, oracle: Oracle, pool: Pool, budget: Budget) -> FittedImages:
         with budget.paused():

@@ -24,6 +24,7 @@ from copyrisk.tasks.base import Pairs, Task
 from copyrisk.tasks.doubts import Doubt
 from copyrisk.tasks.image.answers import ImageFormat, StoredImages
 from copyrisk.tasks.image.attackers import attackers
+from copyrisk.tasks.image.baselines import PUBLIC_TILE
 from copyrisk.tasks.image.copy import ImageCopy
 from copyrisk.tasks.image.dataset import ImageDataset
 from copyrisk.tasks.image.defences import Bits, Jpeg, Noise, Resolution
@@ -57,6 +58,8 @@ class ImageTask(Task):
         if (settings.student or "").endswith(".py"):
             raise InputError(f"name the student's module or factory too, as in {settings.student}:Network")
         super().__init__(name, settings, module)
+        if isinstance(self.recipe, ImageRecipe):
+            self.recipe = replace(self.recipe, public=self.public)
         has_weights = module is not None and any(True for _ in module.parameters())
         prefers_same = isinstance(self.recipe, ImageRecipe) and self.recipe.prefers_same and has_weights
         if reference := Reference.parse(settings.student):
@@ -96,7 +99,8 @@ class ImageTask(Task):
         assert isinstance(oracle.answers, StoredImages)
         geometry, depths = oracle.answers.layout.geometry, oracle.answers.layout.depths
         if isinstance(fitted, FittedImages):
-            return ImageCopy(fitted.model, geometry, depths, fitted.blueprint)
+            tile = PUBLIC_TILE if fitted.blueprint.public else None
+            return ImageCopy(fitted.model, geometry, depths, fitted.blueprint, tile)
         try:
             return ImageCopy(Same(fitted.model.cpu(), geometry), geometry, depths, tile=PLUGIN_TILE)
         except InputError:
@@ -106,7 +110,7 @@ class ImageTask(Task):
             ) from None
 
     def evaluation(self, run: Run, store: Store) -> ImageEvaluation:
-        return ImageEvaluation(run, store, self.settings, self.recipe, self.threshold)
+        return ImageEvaluation(run, store, self.settings, self.recipe, self.threshold, self.public)
 
     def attackers(self, defence: DefenceFunction) -> Iterator[Attacker]:
         return attackers(defence, self.recipe)

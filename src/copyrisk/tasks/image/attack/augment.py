@@ -16,6 +16,7 @@ from torch import Tensor
 from copyrisk.attacks.budget import Budget, State
 from copyrisk.tasks.image.attack.validation import Validator
 from copyrisk.tasks.image.attack.windows import Windows
+from copyrisk.tasks.image.networks.corrected import Corrected
 from copyrisk.tasks.image.networks.unet import CODE
 from copyrisk.tasks.image.networks.views import FLIP, MIRROR, SPREAD, TRANSPOSE, turn
 
@@ -53,7 +54,7 @@ def random_code(count: int, active: Collection[Change]) -> Tensor:
 
 
 def that_hold(net: Callable[[Tensor], Tensor], windows: Windows, active: Collection[Change]) -> list[Change]:
-    usual = windows.error(net(windows.x))
+    usual = windows.error(net(windows.x)) if active else 0
 
     def holds(change: Change) -> bool:
         code = torch.zeros(len(windows.x), CODE)
@@ -73,45 +74,54 @@ def views_of(active: Collection[Change]) -> list[int]:
 
 @dataclass
 class Augmentation(State):
-    kept: list[int] | None = None  # by their places in the code, once they have been tried on the start
+    kept: list[int]  # by their places in the code
     settled: bool = False  # whether the plain spell is over
     # From the start of the plain spell: the error, the weights, and the step from which the spell may end.
     before: tuple[float, dict[str, Tensor], int] | None = None
 
 
 class Augmenter:
-    """Decides from the answers which augmentations hold.
+    """Decides from the answers which augmentations hold, and whether they pay, by a spell of training without them.
 
-    A network fitted without augmentation also learns the grain of its one scene, which looks like an
-    asymmetry. So after the start, they are tried again only if a plain spell halves its error. Otherwise the
-    spell is undone.
+    On `new_images`, all are dropped if that spell gains more than averaging their views does. Blocks of the training
+    images cannot show that, since a network fitted without augmentation also learns the grain of its one scene. There,
+    the augmentations are only tried again, if the spell halves the error. A spell that changes nothing is undone.
     """
 
-    def __init__(self, budget: Budget, validator: Validator, offered: Collection[Change]) -> None:
-        self.budget, self.validator, self.offered, self.state = budget, validator, offered, Augmentation()
+    def __init__(self, budget: Budget, validator: Validator, offered: Collection[Change], new_images: bool) -> None:
+        self.budget, self.validator, self.new_images = budget, validator, new_images
+        with torch.no_grad():
+            self.state = Augmentation(list(map(int, that_hold(validator.guess, validator.residuals[:16], offered))))
 
     @property
     def kept(self) -> list[Change]:
-        return list(map(Change, self.state.kept or ()))
+        return list(map(Change, self.state.kept))
 
     @torch.no_grad()
     def active(self, done: float) -> list[Change]:
         """Those for the next step."""
         state, guess, residuals = self.state, self.validator.guess, self.validator.residuals
-        if state.kept is None:
-            state.kept = list(map(int, that_hold(guess, residuals[:16], self.offered)))
         if not self.kept or done < PLAIN_SPELL[0] or state.settled:
             return self.kept
         if state.before is None:
             weights = copy.deepcopy(self.validator.model.net.state_dict())
-            state.before = residuals.error(guess(residuals.x)), weights, self.budget.step + PLAIN_STEPS
+            state.before = self._error(), weights, self.budget.step + PLAIN_STEPS
         error, weights, until = state.before
         if done < PLAIN_SPELL[1 if self.budget.step >= until else 2]:
             return []
-        if residuals.error(guess(residuals.x)) < error / 2:
+        if self.new_images and residuals.typical_error(guess(residuals.x)) < error:
+            state.kept = []
+        elif not self.new_images and self._error() < error / 2:
             state.kept = list(map(int, that_hold(guess, residuals[:16], self.kept)))
         else:
             for net in (self.validator.model.net, self.validator.average):
                 net.load_state_dict(weights)
         state.settled, state.before = True, None
         return self.kept
+
+    def _error(self) -> float:
+        validator, residuals = self.validator, self.validator.residuals
+        if not self.new_images:
+            return residuals.error(validator.guess(residuals.x))
+        averaged = Corrected(validator.model.base, validator.average, views_of(self.kept))
+        return residuals.typical_error(averaged.correction(residuals.x))

@@ -69,6 +69,10 @@ class Cleaner:
         state.answers, state.marks = answers, self._for_all(marks, len(answers)) if self.searches else state.marks
         return changed
 
+    def search_again(self) -> None:
+        """Make the next `update` search, as for a model that has come closer than those before it."""
+        self.state.checked = 0
+
     @property
     def marked(self) -> float:
         """The share of the first answer that a watermark which was found covers."""

@@ -1,132 +1,124 @@
-"""The tuned recipe: start from the best free guess, fine-tune on windows, and keep what validates."""
+"""The tuned recipe. At each rung, the students that may suit the model race, and the winner is trained."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
 
-import torch
+from torch import nn
 
-from copyrisk.attacks.budget import Budget, Milestones
+from copyrisk.attacks.budget import Budget
 from copyrisk.attacks.pool import Pool
-from copyrisk.devices import current_device, native_bf16
-from copyrisk.tasks.image.attack import augment
+from copyrisk.devices import current_device
+from copyrisk.errors import InputError
+from copyrisk.public.model import PublicModel
 from copyrisk.tasks.image.attack.cleaning import Cleaner
-from copyrisk.tasks.image.attack.plan import Plan, plan
-from copyrisk.tasks.image.attack.regularisation import CalmExamples, lacks_calm
-from copyrisk.tasks.image.attack.start import begin, best_pretrained
-from copyrisk.tasks.image.attack.step import Step, graphs_work
+from copyrisk.tasks.image.attack.holdout import Holdout
+from copyrisk.tasks.image.attack.local import LocalStudent
+from copyrisk.tasks.image.attack.plan import STEPS, Plan, plan_for, work, work_left
+from copyrisk.tasks.image.attack.public import CorrectedPublic, TunedPublic, as_it_is, best_public
+from copyrisk.tasks.image.attack.race import race
+from copyrisk.tasks.image.attack.step import graphs_work
+from copyrisk.tasks.image.attack.student import Student, Trained
+from copyrisk.tasks.image.attack.style import StyleStudent
+from copyrisk.tasks.image.attack.tone import ToneStudent
 from copyrisk.tasks.image.attack.training_set import TrainingSet
-from copyrisk.tasks.image.attack.validation import Validator
-from copyrisk.tasks.image.attack.windows import Sampler
-from copyrisk.tasks.image.networks.blueprint import Blueprint
-from copyrisk.tasks.image.networks.corrected import Corrected
-from copyrisk.tasks.image.networks.linear import Filter
-from copyrisk.tasks.image.networks.unet import UNet
+from copyrisk.tasks.image.baselines import suitable
+from copyrisk.tasks.image.copy import ImageCopy
+from copyrisk.tasks.image.quality import PSNR
 from copyrisk.tasks.image.recipe import FittedImages, ImageRecipe
 
-CHECKS = (0.03, 0.1, 0.25, 0.5, 0.75)  # fractions of the budget at which the copy is validated
+CLEANED_PIXELS = 25_000  # of answers that may be searched or cleaned, for each unit of work
+STEPS_A_QUERY = 4  # With fewer, more answers would go unread.
+WHOLE_PICTURE = ("tone", "style")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FastRecipe(ImageRecipe):
-    seconds = 20
-    seeks_detail = searches = True
+    climbs = seeks_detail = searches = True
+
+    def work(self, queries: int) -> int:
+        """About 16 seconds of two cores for one query, and 50 for 256."""
+        return round(800 * queries**0.2)
+
+    def share(self, queries: int) -> float:
+        """The top rung gives the verdict, so it gets about two thirds."""
+        return float(queries**0.75)
+
+    def most_queries(self, seconds: float | None, steps: int | None) -> float:
+        return (steps or (seconds or math.inf) * STEPS) / STEPS_A_QUERY
 
     def prepare(self, pool: Pool) -> None:
         graphs_work(current_device())
 
     def fit(self, data: TrainingSet, budget: Budget) -> FittedImages:
-        device = current_device()
-        chosen = budget.plan(Plan, lambda: plan(data, budget, device))
-        cleaner = Cleaner(data, chosen.cleaned_pixels, self.knowledge)
-        data = cleaner.data
-        sampler = Sampler(data, chosen.side, device)
+        device, top = current_device(), budget.top
+        units = work(top.seconds, top.steps, device)
+        plan = budget.plan(Plan, lambda: plan_for(data.geometry, units, device, budget.queries == top.queries))
+        pixels = budget.decide("cleaned", float, lambda: work_left(budget, device) * CLEANED_PIXELS)
+        with budget.paused():
+            public = [] if self.student else suitable(self.public, (x[0] for x, _ in data.pairs()), data.geometry)
+            previous = self._stored(budget.previous, public) if budget.previous else None
+        cleaner = Cleaner(data, pixels, self.knowledge)
+        holdout = Holdout(cleaner, plan.side, device, previous.model if previous else None, budget.below)
+        local = LocalStudent(holdout, plan, *self._local_network(), previous)
+        free, warnings = best_public(public, local, budget)
 
-        def started() -> tuple[Corrected, Blueprint, Filter, bool]:
-            sampler.revise(cleaner.state.answers, cleaner.state.marks)
-            check = sampler.validation()
-            model, blueprint = self._student(data, chosen, best_pretrained(data, check))
-            model.to(device).to(memory_format=torch.channels_last)
-            return model, blueprint, *begin(model.eval(), data, sampler, check)
-
-        # The start is chosen again if its guesses show a watermark or JPEG, since those may have misled the choice.
-        model, blueprint, fallback, new_task = started()
-        if cleaner.update(fallback if new_task else model, 0):
-            model, blueprint, fallback, new_task = started()
-        textured, own_network = not new_task and lacks_calm(data), isinstance(model.net, UNet)
-        narrow = textured or (data.geometry.scale == 1 and data.geometry.inputs > 1)
-        validator = Validator(model.train(), fallback, sampler.validation(), budget, not new_task, narrow)
-        # Restoring treats all tones alike. Other tasks seldom do, and a wrong guess there costs several dB.
-        offered = () if not own_network else augment.TURNS if new_task else augment.AUGMENTATIONS
-        augmenter = augment.Augmenter(budget, validator, offered)
-        validator.validate()
-        budget.reserve = validator.pace * 6 + 0.05
-
-        def use_cleaned(forget: bool) -> None:
-            sampler.revise(cleaner.state.answers, cleaner.state.marks)
-            validator.revise(sampler.validation(), forget)
-
-        rounding = max(data.quantum, 2**-16) ** 2 / 12
-        # Any other network may read values back from the device, which a graph cannot record.
-        step = Step(model.net, 8 * rounding, native_bf16(device), graph=own_network and graphs_work(device))
-        calm = CalmExamples(model.net, sampler.training(32, base=model.base)) if textured else None
-        checks = Milestones(CHECKS)
-        stateful = {"model": model, "average": validator.average, "muon": step.muon, "adam": step.adam}
-        stateful |= {
-            "best": validator.state,
-            "augmentation": augmenter.state,
-            "cleaned": cleaner.state,
-            "checks": checks,
-        }
-        for taken, done in enumerate(budget.loop(stateful)):
-            if budget.step and not taken:  # The fit has been resumed from a checkpoint.
-                use_cleaned(forget=False)
-            if checks.reached(done):
-                if cleaner.update(Corrected(model.base, validator.average), done):
-                    use_cleaned(forget=True)
-                validator.validate()
-            if validator.state.error < 1.15 * rounding:
-                break  # Only the answers' rounding is left to explain.
-            code = augment.random_code(chosen.batch, augmenter.active(done))
-            batch = augment.apply_code(sampler.training(chosen.batch, base=model.base), code)
-            rate = _rate_factor(data, validator.gain, new_task) * min((budget.step + 1) / 20, 1 - done)
-            step(rate, batch, code, calm.window() if calm else ())
-            validator.follow()
-
-        validator.validate()
-        best = validator.best(augment.views_of(augmenter.kept))
+        winner, raced = race(list(self._students(local, free, previous)), holdout, budget)
+        winner.train(budget, 1, final=True)
+        trained = winner.current
+        assert trained
+        holdout.release(trained.model)
+        scores = holdout.released.scores or []
+        # More queries or time must not give a worse copy, and no copy may be worse than what is free.
+        for other in filter(None, (previous, as_it_is(free, data.geometry) if free else None)):
+            if fmean(theirs := holdout.scores(other.model)) > fmean(scores) + (PSNR.margin if other is previous else 0):
+                trained, scores = other, theirs
         return FittedImages(
-            model=best,
-            student=blueprint.student,
-            notes=[_account(best, new_task, augmenter.kept)],
-            blueprint=blueprint.model_copy(update={"edges": best.base.edges, "views": best.views}),
+            model=trained.model,
+            student=trained.blueprint.public or trained.blueprint.student,
+            notes=[trained.account, *_race_notes(raced, holdout)],
+            warnings=warnings,
+            validation=holdout.validation(scores),
+            blueprint=trained.blueprint,
             marked=cleaner.marked,
             jpeg=cleaner.jpeg.quality if cleaner.jpeg else None,
         )
 
-    def _student(self, data: TrainingSet, chosen: Plan, pretrained: Corrected) -> tuple[Corrected, Blueprint]:
-        blueprint = Blueprint(student=self.student or "unet", geometry=data.geometry, edges="replicate", views=(0,))
-        if blueprint.student == "unet":
-            blueprint = blueprint.model_copy(update={"widths": chosen.widths, "depths": chosen.depths})
-        model = blueprint.build(self.architecture() if self.architecture else None)
-        assert isinstance(model, Corrected)
-        if isinstance(model.net, UNet):
-            assert isinstance(pretrained.net, UNet)
-            model.net.inherit(pretrained.net)
-        return model, blueprint
+    def _local_network(self) -> tuple[str, nn.Module | None]:
+        if self.student is None or self.student in WHOLE_PICTURE:
+            return "unet", None
+        return self.student, self.architecture() if self.architecture else None
+
+    def _students(self, local: LocalStudent, public: PublicModel | None, previous: Trained | None) -> Iterator[Student]:
+        holdout, enlarges = local.holdout, local.holdout.data.geometry.scale > 1
+        if self.student == "tone" and enlarges:
+            raise InputError("the student 'tone' cannot enlarge: choose another, and use the answers with --reuse")
+        if self.student not in WHOLE_PICTURE:
+            yield local
+        # Only other images can show that a model looks at the whole picture, and one that restores seldom does.
+        several = bool(holdout.held)
+        if self.student == "tone" or not (self.student or enlarges or not (several or local.new_task)):
+            yield ToneStudent(holdout, 0.15 if local.new_task else 0.04)
+        if self.student == "style" or (not self.student and several and local.new_task):
+            yield StyleStudent(holdout, local.fallback, previous)
+        if public:
+            yield from [TunedPublic(holdout, local.plan, public, previous)] if public.trainable else []
+            yield CorrectedPublic(holdout, public)
+
+    def _stored(self, path: Path, public: list[PublicModel]) -> Trained | None:
+        """The rung below's copy, unless it is built on a public model that cannot be had this time."""
+        blueprint = ImageCopy.blueprint_in(path)
+        own = next((one for one in public if one.name == blueprint.public), None)
+        if blueprint.public and own is None:
+            return None
+        model = ImageCopy.load(path, own or self._local_network()[1]).model
+        return Trained(model, blueprint, "The copy is that of the rung below, which validated better than the next.")
 
 
-def _rate_factor(data: TrainingSet, gain: float, new_task: bool) -> float:
-    """An upscaler that the fit soon leaves behind has far to go, and so has a network on a task that is new to it.
-
-    A restorer never gets that push, since it would forget the scenes that the query does not show.
-    """
-    factor = min(max((gain / 1.7) ** 4, 0.7), 6) if data.geometry.scale > 1 else 1
-    return max(factor, 4) if new_task else factor
-
-
-def _account(best: Corrected, new_task: bool, kept: list[augment.Change]) -> str:
-    if not best.views:
-        return "The copy is a linear filter: on the validation blocks, no network improved on it."
-    begun = "a linear filter" if new_task else "the pretrained network, which already suited the task"
-    names = ", ".join(change.name.lower().replace("_", " ") for change in kept)
-    used = f"Augmentations kept: {names}." if kept else "No augmentation was kept."
-    return f"The fit began from {begun}. {used} The copy averages {len(best.views)} of the image's 8 views."
+def _race_notes(scores: dict[str, float], holdout: Holdout) -> Iterator[str]:
+    if scores:
+        on = f"{len(holdout.held)} of the attack's answers" if holdout.held else "blocks of the attack's answers"
+        each = "; ".join(f"{title}, {score:.1f} dB" for title, score in scores.items())
+        yield f"The students were compared on {on} that they had not learned from: {each}."

@@ -1,55 +1,85 @@
 """Which pixels to spend the budget on."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, cycle, islice
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, count, cycle, islice
 
 import numpy as np
 from numpy.random import Generator
 
-from copyrisk.images.pixels import Pixels, Ranges, centre_crop, digest
+from copyrisk.images.pixels import Pixels, Range, centre_crop, digest
 from copyrisk.runs.store import Query
 from copyrisk.settings import Size
 from copyrisk.tasks.dataset import seeded
-from copyrisk.tasks.image.dataset import CANDIDATES, QUERY_SIDE, ImagePool
+from copyrisk.tasks.image.dataset import CANDIDATES, QUERY_SIDE, ImageDataset, ImagePool
 
 TILES_ACROSS = 5
 LEAST_TILE, LARGEST_TILE = 32, 96
 SPARE = 1.5  # a mosaic needs this many times its area to choose from
-MOST_MOSAICS = 32
+FULL_SIZE, SMALL_SIDE = 16, 256  # queries; pixels a side of those after them
 
 Named = tuple[str, Pixels]
 
 
-def chosen_queries(pool: ImagePool, count: int, seek_detail: bool) -> Iterator[Query]:
-    """The attack's `count` queries, and then others to take the place of any that are refused."""
+def random_queries(pool: ImagePool) -> Iterator[Query]:
+    """The centre of each image in turn."""
+    chosen = cycle(pool.originals()) if pool.dataset.degradation.random else pool.originals()
+    for index, (name, image) in enumerate(chosen):  # With new noise, an image is a new query.
+        yield pool.made_query(name, image, pool.given_size or (QUERY_SIDE, QUERY_SIDE), index)
+
+
+def telling_queries(pool: ImagePool) -> Iterator[Query]:
+    """A mosaic, the images, and then variations of them without end. A larger budget only takes more of these."""
     dataset, originals = pool.dataset, pool.originals()
-    selects = seek_detail and bool(dataset.tests) and count <= MOST_MOSAICS
-    first = list(islice(originals, max(CANDIDATES, count) if selects else 1))
-    size = pool.given_size or (QUERY_SIDE, QUERY_SIDE)
-    if selects:
-        largest = max((image.shape[:2] for _, image in first), key=np.prod)
-        size = pool.given_size or (min(largest[0], QUERY_SIDE), min(largest[1], QUERY_SIDE))
-        rng = seeded(dataset.settings, f"draw {pool.draw}")
-        first = _most_informative(first, size, count, dataset.ranges, dataset.shrink, rng)
-    chosen: Iterable[Named] = chain(first, originals)
-    if dataset.degradation.random:
-        chosen = cycle(chosen)  # With new noise, an image is a new query.
-    for index, (name, image) in enumerate(chosen):
-        yield pool.made_query(name, image, size, index)
+    if not dataset.tests:  # A part of the only image is the test, so no other query may show it.
+        yield from random_queries(pool)
+        return
+    first, rng = list(islice(originals, CANDIDATES)), seeded(dataset.settings, f"draw {pool.draw}")
+    largest = max((image.shape[:2] for _, image in first), key=np.prod)
+    size = pool.given_size or (min(largest[0], QUERY_SIDE), min(largest[1], QUERY_SIDE))
+    # A local model's queries cost only time, and at the high rungs a fit gains from more pictures, not larger ones.
+    free = not (pool.given_size or dataset.profile.remote or dataset.settings.queries)
+    small = (min(size[0], SMALL_SIDE), min(size[1], SMALL_SIDE)) if free else size
+
+    def worth(one: Named) -> float:
+        crop = centre_crop(one[1], *size)
+        return detail(dataset.ranges.to_unit(crop)) * crop.size
+
+    # A mosaic of one tile is one of the images.
+    sheets = [sheet for sheet in _mosaic(first, size, dataset, rng) if max(size) >= 1.5 * LEAST_TILE]
+    for sheet in sheets:
+        yield pool.made_query(f"a mosaic from {len(first)} of the images", sheet, size, 0)
+    indices = count(len(sheets))
+    for (name, image), index in zip(chain(sorted(first, key=worth, reverse=True), originals), indices, strict=False):
+        query = pool.made_query(name, image, size if index < FULL_SIZE else small, index)
+        yield replace(query, origin=digest(image))
+    for (name, image), index in zip(chain.from_iterable(pool.originals() for _ in count()), indices, strict=False):
+        own = size if index < FULL_SIZE else small
+        varied = variation(image, own, dataset.ranges.of(image), seeded(dataset.settings, f"vary {pool.draw} {index}"))
+        yield replace(pool.made_query(f"a variation of {name}", varied, own, index), origin=digest(image))
 
 
-def _most_informative(
-    found: list[Named], size: Size, count: int, ranges: Ranges, multiple: int, rng: Generator
-) -> list[Named]:
-    """Mosaics if the images are enough for those, and then centre crops, the most detailed first."""
-    deepest = ranges.of(max((image for _, image in found), key=lambda image: image.itemsize))
-    alike = [deepest.from_unit(ranges.to_unit(image)) for _, image in found]
-    sheets = [(f"a mosaic from {len(found)} of the images", one) for one in mosaics(alike, size, count, multiple, rng)]
-    crops = [(name, centre_crop(image, *size)) for name, image in found]
-    crops.sort(key=lambda crop: -detail(ranges.to_unit(crop[1])) * crop[1].size)
-    tiled = {digest(image) for _, image in sheets}  # A mosaic of one tile is one of the images.
-    return sheets + [crop for crop in crops if digest(crop[1]) not in tiled]
+def variation(image: Pixels, size: Size, levels: Range, rng: Generator) -> Pixels:
+    """Another part of the image, perhaps mirrored, under another light. Nothing is resampled, so its grain stays."""
+    height, width = (min(length, most) for length, most in zip(image.shape, size, strict=False))
+    rim = [(length // 8,) * 2 for length in (height, width)]
+    padded = np.pad(image, [*rim, (0, 0)], "reflect")
+    top, left = (rng.integers(spare + 1) for spare in (padded.shape[0] - height, padded.shape[1] - width))
+    unit = levels.to_unit(padded[top : top + height, left : left + width][:, :: rng.choice([1, -1])]).clip(0, 1)
+    grey = unit.mean(2, keepdims=True)
+    saturated = (grey + (unit - grey) * rng.lognormal(0, 0.3)).clip(0, 1)
+    # Gamma turns about the image's own mean, so that a dark picture stays a dark one.
+    mean = max(float(grey.mean()), 1e-3)
+    gains = rng.lognormal(0, 0.2) * rng.lognormal(0, 0.07, image.shape[2])
+    lit = gains * mean * (saturated / mean) ** rng.lognormal(0, 0.15)
+    return levels.from_unit(lit.clip(0, 1).astype(np.float32))
+
+
+def _mosaic(found: list[Named], size: Size, dataset: ImageDataset, rng: Generator) -> list[Pixels]:
+    deepest = dataset.ranges.of(max((image for _, image in found), key=lambda image: image.itemsize))
+    alike = [deepest.from_unit(dataset.ranges.to_unit(image)) for _, image in found]
+    return mosaics(alike, size, 1, dataset.shrink, rng)
 
 
 def detail(unit: Pixels) -> float:

@@ -39,8 +39,7 @@ class Step:
         windows, calm = Windows(*planes[:4]), planes[4:]
         with torch.autocast("cuda" if code.is_cuda else "cpu", torch.bfloat16, self.bf16, cache_enabled=False):
             guess = self.net(windows.x.contiguous(memory_format=torch.channels_last), code)
-        # The mean of logarithms is mean PSNR. It also keeps a few hard windows from taking over.
-        loss = (windows.errors(guess.float()) + self.floor).log().mean()
+        loss = windows.loss(guess, self.floor)
         if calm:
             loss = loss + drift(self.net, *calm) / len(code)
         self.net.zero_grad(set_to_none=False)

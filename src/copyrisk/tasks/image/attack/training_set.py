@@ -1,7 +1,7 @@
 """An attack's queries and answers as tensors. However many there are, all of them are kept."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -35,24 +35,27 @@ class TrainingSet:
     geometry: Geometry
     colour: Tensor  # the mean of the answers
     quantum: float  # the step between two stored values of an answer; 0 for floats, which are not clipped
+    origins: Sequence[str | None] = ()  # the digest of the user's image that each query was made from
 
     @classmethod
     def of(cls, oracle: Oracle, folder: Path) -> Self:
         answers = oracle.answers
         assert isinstance(answers, StoredImages)
-        layout = answers.layout
+        layout, origins, colours = answers.layout, [], []
 
         def sides() -> Iterator[Pixels]:
             for exchange in oracle.exchanges():
                 x, y = exchange.query.pixels, answers.pixels(exchange)
-                yield from (_compact(x, layout.depths.inputs.of(x)), _compact(y, answers.levels(y)))
+                x, y = _compact(x, layout.depths.inputs.of(x)), _compact(y, answers.levels(y))
+                origins.append(exchange.query.origin)
+                colours.append(mean_colour([to_tensor(y.copy())]))
+                yield from (x, y)
 
         images = list(map(to_tensor, _memory_mapped(sides(), folder)))
         levels = layout.depths.of_answer(next(oracle.exchanges()).query.pixels)
         quantum = 0 if levels.dtype == "float32" else 1 / levels.high
-        return cls(
-            list(zip(images[::2], images[1::2], strict=True)), layout.geometry, mean_colour(images[1::2]), quantum
-        )
+        pairs = list(zip(images[::2], images[1::2], strict=True))
+        return cls(pairs, layout.geometry, torch.stack(colours).mean(0), quantum, origins)
 
     def pairs(self, most: int | None = None) -> Iterator[Pair]:
         """The first ones in [0, 1], made one at a time."""

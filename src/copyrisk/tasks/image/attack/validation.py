@@ -12,28 +12,16 @@ from copyrisk.tasks.image.attack.windows import Windows
 from copyrisk.tasks.image.networks.corrected import Corrected
 from copyrisk.tasks.image.networks.linear import Filter
 
-
-def share_kept(removed: float, narrow: bool, enlarges: bool, steps: int) -> float:
-    """How much to keep of a fit's change to the pretrained weights, given the share of the error that it removed.
-
-    Validation blocks come from the query's own scene, so they reward what holds for that scene alone. The
-    less a fit has explained, the more of its change is of that kind. A `narrow` query has the most to
-    forget: one that is all texture, or one to restore in colour, as a scene shows few colours. A stronger pull
-    gains 0.5 dB there, and loses as much elsewhere. An upscaler can halve its error on one scene and gain
-    nothing on others, though not in a few `steps`.
-    """
-    if enlarges:
-        return min(max(2.4 * removed**3, 1 - steps / 600, 0.4), 1)
-    return min(max(removed + 0.05, 0.5) if narrow else max(1.5 * removed, 0.4), 1)
+SHARES = (0.25, 0.5, 0.75, 1)  # of a fit's change to its starting weights, that may be kept
 
 
 @dataclass
 class Best(State):
-    """The best copy so far, with its validation error and that of the first."""
+    """The best copy so far, with its validation error."""
 
     error: float = math.inf
-    first_error: float | None = None
     weights: dict[str, Tensor] = field(default_factory=dict)
+    share: float | None = None  # of the change to keep, once held-out images have shown it
 
 
 class Validator:
@@ -42,20 +30,13 @@ class Validator:
     With `pretrained`, the kept weights are drawn back toward those that the network has now.
     """
 
-    def __init__(
-        self, model: Corrected, fallback: Filter, check: Windows, budget: Budget, pretrained: bool, narrow: bool
-    ) -> None:
+    def __init__(self, model: Corrected, fallback: Filter, check: Windows, budget: Budget, pretrained: bool) -> None:
         self.model, self.fallback, self.check, self.budget = model, fallback, check, budget
         self.average: nn.Module = copy.deepcopy(model.net).eval().requires_grad_(False)
         self.start = copy.deepcopy(self.average) if pretrained else None
         self.residuals = check.minus(model.base(check.x))  # what the network has to explain
-        self.narrow, self.state = narrow, Best()
+        self.state = Best()
         self.pace = 0.0  # seconds for one pass over the validation blocks
-
-    @property
-    def gain(self) -> float:
-        """How many times smaller the best error is than the first."""
-        return (self.state.first_error or 0) / self.state.error if self.state.error else 1
 
     def guess(self, x: Tensor) -> Tensor:
         return self.average(x.contiguous(memory_format=torch.channels_last))
@@ -66,8 +47,6 @@ class Validator:
         self.check, self.residuals = check, check.minus(self.model.base(check.x))
         if forget:
             self.state.error = math.inf
-            if self.start:
-                self.state.first_error = self.residuals.error(self.start(check.x))
 
     def follow(self) -> None:
         """Update the moving average, which spans about 4 % of the steps so far."""
@@ -86,13 +65,35 @@ class Validator:
             kept = Corrected(copy.deepcopy(self.fallback), copy.deepcopy(self.average), trust=trust)
             kept.base.weight.lerp_(self.model.base.weight, trust)
             kept.base.bias.lerp_(self.model.base.bias, trust)
-            best.first_error = errors[trust] if best.first_error is None else best.first_error
-            if self.start and best.first_error:
-                removed = 1 - errors[trust] / best.first_error
-                share = share_kept(removed, self.narrow, self.fallback.scale > 1, self.budget.step)
-                _move(kept.net, self.start, 1 - share)
             best.error, best.weights = errors[trust], kept.state_dict()
-        self.budget.snapshot(best.weights)
+
+    def kept(self) -> Corrected:
+        kept = Corrected(copy.deepcopy(self.fallback), copy.deepcopy(self.average))
+        kept.load_state_dict(self.state.weights)
+        return kept
+
+    @torch.no_grad()
+    def settle_share(self) -> None:
+        """Find how much to keep of the fit's change to its starting weights. Only new images can show that."""
+        if self.start:
+            self.state.share = min(SHARES, key=self._error_at)
+
+    def _cautious_share(self) -> float:
+        """Blocks of the very scenes that were trained on also reward what holds for those scenes alone.
+
+        The less a fit has explained there, the more of its change is of that kind. So half of the change is kept, and
+        more as the fit nears halving the size of its errors.
+        """
+        return min(max(math.log(self._error_at(0) / self._error_at(1), 4), 0.5), 1) if self.start else 1
+
+    def _error_at(self, share: float) -> float:
+        return self.check.typical_error(self._drawn_back(share)(self.check.x))
+
+    def _drawn_back(self, share: float) -> Corrected:
+        kept = self.kept()
+        if self.start:
+            _move(kept.net, self.start, 1 - share)
+        return kept
 
     @torch.no_grad()
     def best(self, views: list[int]) -> Corrected:
@@ -101,8 +102,8 @@ class Validator:
         A pretrained one gets all unless they clearly hurt. They gain up to 0.5 dB on other scenes, even where the
         query's own is too calm to show it.
         """
-        best = Corrected(self.fallback, self.average, views=())
-        best.load_state_dict(self.state.weights)
+        best = self._drawn_back(self.state.share or self._cautious_share())
+        best.views = ()
         if best.trust:
             x, total, costs = self.check.x, 0, {}
             for count, view in enumerate(views, 1):

@@ -1,17 +1,20 @@
 """Square windows on the answered queries, split between training and validation."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from copyrisk.tasks.image.attack.training_set import TrainingSet, as_unit
 from copyrisk.tasks.image.networks.linear import REACH, Filter
 
-VALIDATION_SHARE = 0.08
+VALIDATION_SHARE, HELD_OUT_SHARE = 0.08, 0.4  # at most: of all answers, or of each that is held out
 MOST_BLOCKS = 40
+CONTEXT = 4  # input pixels round a block of a held-out image
 CUT_EDGE = 2  # input pixels along a cut that lack their context, and are left out of the loss
 
 Place = tuple[int, int, int]  # which query, and the top and left in its pixels
@@ -44,50 +47,102 @@ class Windows:
     def error(self, guess: Tensor) -> float:
         return float(self.errors(guess).mean())
 
+    def loss(self, guess: Tensor, floor: float) -> Tensor:
+        """The mean of logarithms is mean PSNR. It also keeps a few hard windows from taking over."""
+        return (self.errors(guess.float()) + floor).log().mean()
+
     def typical_error(self, guess: Tensor) -> float:
         """The geometric mean, which a few odd windows do not sway."""
         return float((self.errors(guess) + 1e-8).log().mean().exp())
 
 
 class Sampler:
-    """Holds back scattered blocks of the answers. Their inputs stay visible as context for training."""
+    """Holds back scattered blocks of the answers. Their inputs stay visible as context for training.
 
-    def __init__(self, data: TrainingSet, side: int, device: torch.device) -> None:
+    If some answers are `held` out, all blocks lie in those, and the rest of them is not trained on until `release`.
+    """
+
+    def __init__(self, data: TrainingSet, side: int, device: torch.device, held: Sequence[int] = ()) -> None:
         self.scale, self._clips = data.geometry.scale, bool(data.quantum)
         self.inputs = [x[0].to(device) for x, _ in data.stored]
         self._served = [y[0].to(device) for _, y in data.stored]
-        self.areas = torch.tensor([float(x[0].numel()) for x in self.inputs])
-        self.side = min(side, *(length // 4 * 4 for x in self.inputs for length in x.shape[1:]))
-        self.block = max(2, min(self.side // 3, int(self.areas.sum().sqrt()) // 14))
-        self._blocks = self._choose_blocks()
+        self._all_areas = torch.tensor([float(x[0].numel()) for x in self.inputs])
+        self.areas = self._all_areas.index_fill(0, torch.tensor(held, dtype=torch.long), 0)
+        self.side = self._fitting(side)
+        if held:
+            self.block = max(self.side - 2 * CONTEXT, self.side // 2)
+            self._blocks = [block for one in held for block in self._choose_blocks([one], MOST_BLOCKS // len(held))]
+        else:
+            self.block = max(2, min(self.side // 3, int(self.areas.sum().sqrt()) // 14))
+            self._blocks = self._choose_blocks(range(len(self.inputs)), MOST_BLOCKS)
+        self._blocks = [self._blocks[at] for at in torch.randperm(len(self._blocks))]
         self._trainable = {
             index: torch.ones_like(self._served[index][:1], dtype=torch.bool) for index, *_ in self._blocks
         }
         for index, top, left in self._blocks:
             self._cut(self._trainable[index], top, left, self.block).fill_(False)
-        self.revise([], [])
+        self._answers, self._marks = list(self._served), list[Tensor]()
+
+    def resized(self, side: int) -> Self:
+        """One with other windows, which follows this one's answers and its release."""
+        other = copy.copy(self)
+        other.side = max(self._fitting(side), self.block)
+        return other
+
+    def release(self) -> None:
+        self.areas.copy_(self._all_areas)
 
     def revise(self, cleaned: list[Tensor], marks: list[Tensor]) -> None:
         """Use cleaned answers in place of the first ones, and leave out what lies under marks."""
         device = self.inputs[0].device
-        self._answers = [y[0].to(device) for y in cleaned] + self._served[len(cleaned) :]
+        self._answers[:] = [y[0].to(device) for y in cleaned] + self._served[len(cleaned) :]
         moved = {id(mark): mark[None].to(device) for mark in marks}  # Many answers may share one mark.
-        self._marks = [moved[id(mark)] for mark in marks]
+        self._marks[:] = [moved[id(mark)] for mark in marks]
 
-    def _choose_blocks(self) -> list[Place]:
-        """One from each of equally long runs of the grid, so that they spread over all queries."""
-        grids = [(x.shape[1] // self.block, x.shape[2] // self.block) for x in self.inputs]
+    def whole(self, index: int) -> Windows:
+        """One query as a batch, without the blocks."""
+        y, served = as_unit(self._answers[index][None]), as_unit(self._served[index][None])
+        weight = self._trainable.get(index, torch.ones_like(y[0, :1], dtype=torch.bool))
+        weight = weight & ~self._marks[index] if self._marks else weight
+        return Windows(as_unit(self.inputs[index][None]), y, weight[None].float(), self._clipped(served))
+
+    def errors(self, model: nn.Module, *, on_windows: bool) -> Tensor:
+        """The mean squared error on the blocks of each answer that has some. A model may need whole queries."""
+        places, check = self._validation()
+        owners = sorted({index for index, *_ in places})
+        if on_windows:
+            guess = model(check.x)
+        else:
+            guess = torch.empty_like(check.y)
+            for owner in owners:
+                whole = model(as_unit(self.inputs[owner][None]))[0]
+                for at, (index, top, left) in enumerate(places):
+                    if index == owner:
+                        guess[at] = self._cut(whole, top, left, self.side)
+        errors = check.errors(guess.nan_to_num().clamp(0, 1) if self._clips else guess.nan_to_num()).cpu()
+        return torch.stack([errors[[index == owner for index, *_ in places]].mean() for owner in owners])
+
+    def _fitting(self, side: int) -> int:
+        return min(side, *(length // 4 * 4 for x in self.inputs for length in x.shape[1:]))
+
+    def _choose_blocks(self, among: Sequence[int], most: int) -> list[Place]:
+        """One from each of equally long runs of the grid, so that they spread over all these queries."""
+        grids = [tuple(length // self.block for length in self.inputs[index].shape[1:]) for index in among]
         ends = torch.tensor([0] + [rows * columns for rows, columns in grids]).cumsum(0)
-        count = min(max(round(VALIDATION_SHARE * int(ends[-1])), 2), MOST_BLOCKS)
+        share = VALIDATION_SHARE if self.areas[among[0]] else HELD_OUT_SHARE
+        count = min(max(round(share * int(ends[-1])), 2 if self.areas[among[0]] else 1), most)
         cells = ((torch.arange(count) + torch.rand(count)) * ends[-1] / count).long().clamp(max=ends[-1] - 1)
         blocks = []
-        for cell in cells[torch.randperm(count)]:
-            index = int(torch.searchsorted(ends, cell, right=True)) - 1
-            row, column = divmod(int(cell - ends[index]), grids[index][1])
-            blocks.append((index, row * self.block, column * self.block))
+        for cell in cells:
+            at = int(torch.searchsorted(ends, cell, right=True)) - 1
+            row, column = divmod(int(cell - ends[at]), grids[at][1])
+            blocks.append((among[at], row * self.block, column * self.block))
         return blocks
 
     def validation(self) -> Windows:
+        return self._validation()[1]
+
+    def _validation(self) -> tuple[list[Place], Windows]:
         places, weights = [], []
         for index, top, left in self._blocks:
             shift = (self.side - self.block) // 2
@@ -98,7 +153,8 @@ class Sampler:
             weights.append(self._unmarked(weight, index, row, column))
         shown = [at for at, weight in enumerate(weights) if 2 * weight.sum() >= (self.block * self.scale) ** 2]
         shown = shown or list(range(len(places)))
-        return self._windows([places[at] for at in shown], [weights[at] for at in shown])
+        places = [places[at] for at in shown]
+        return places, self._windows(places, [weights[at] for at in shown])
 
     def training(self, count: int, edge: int = CUT_EDGE, base: Filter | None = None) -> Windows:
         """With `base`, the windows hold only what that filter leaves unexplained."""
@@ -133,8 +189,10 @@ class Sampler:
         )
         y = cut(self._answers)
         served = y if self._answers[0] is self._served[0] else cut(self._served)
-        clipped = ((served >= 1).float() - (served <= 0).float()) * self._clips
-        return Windows(x, y, torch.stack(weights).float(), clipped)
+        return Windows(x, y, torch.stack(weights).float(), self._clipped(served))
+
+    def _clipped(self, served: Tensor) -> Tensor:
+        return ((served >= 1).float() - (served <= 0).float()) * self._clips
 
     def _no_weight(self) -> Tensor:
         side = self.side * self.scale

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.linear import Filter
+from copyrisk.tasks.image.networks.same import Same
 from copyrisk.tasks.image.networks.unet import CODE
 from copyrisk.tasks.image.networks.views import turn, turn_back, view_code
 from copyrisk.tensors import run_padded
@@ -18,7 +19,7 @@ class Difference(nn.Module):
     def __init__(self, student: nn.Module, geometry: Geometry) -> None:
         super().__init__()
         self.student, self.base = student, Filter.bicubic(geometry)
-        self.reach, self.multiple = student.reach, getattr(student, "multiple", 1)
+        self.reach, self.multiple = getattr(student, "reach", Same.reach), getattr(student, "multiple", 1)
 
     def forward(self, x: Tensor, code: Tensor | None = None) -> Tensor:
         return self.student(x) - self.base(x)
