@@ -68,16 +68,20 @@ def costs(data, side, work):
     def command(*words):
         return timed_command(*words).seconds
 
-    audit = "audit", DEMO, "--images", photos, "--steps", STEPS, "--out"
-    stages = staged(DEMO, photos, steps=STEPS, out=run)
+    audit = "audit", DEMO, "--images", photos, "--queries", 1, "--steps", STEPS, "--out"
+    stages = staged(DEMO, photos, queries=1, steps=STEPS, out=run)
     yield "`audit`", command(*audit, work / "cli"), sum(stages.values())
     yield from ((f"– {stage.lower()}", "", spent) for stage, spent in stages.items())
     with suppress(KeyboardInterrupt):
-        copyrisk.audit(DEMO, photos, steps=STEPS, out=work / "cut", progress=stop_at_scoring)
+        copyrisk.audit(DEMO, photos, queries=1, steps=STEPS, out=work / "cut", progress=stop_at_scoring)
     shutil.copytree(work / "cut", work / "cut-too")
-    resumed = seconds(copyrisk.audit, DEMO, photos, steps=STEPS, out=work / "cut")
+    resumed = seconds(copyrisk.audit, DEMO, photos, queries=1, steps=STEPS, out=work / "cut")
     yield "`audit`, resumed after its fit", command(*audit, work / "cut-too"), resumed
-    yield "`audit`, already finished", command(*audit, run), seconds(copyrisk.audit, DEMO, photos, steps=STEPS, out=run)
+    yield (
+        "`audit`, already finished",
+        command(*audit, run),
+        seconds(copyrisk.audit, DEMO, photos, queries=1, steps=STEPS, out=run),
+    )
     yield "`report`", command("report", run), seconds(copyrisk.report, run)
     applied = seconds(copyrisk.apply, run, few, work / "applied")
     yield f"`apply`, {APPLIED} images", command("apply", run, few, "--out", work / "applied"), applied
@@ -99,7 +103,9 @@ def copies(data, work):
     header("Target", "Its ms", "Views", "The copy's ms", "With `--views 1`", "MB", "dB lost by that")
     for name, (images, degrade) in TARGETS.items():
         path, sizes = data / "targets" / name, {"query_size": "256x256", "test_size": "128x128", "test_count": 4}
-        run = copyrisk.audit(path, data / "images" / images, degrade=degrade, steps=200, out=work / name, **sizes)
+        run = copyrisk.audit(
+            path, data / "images" / images, degrade=degrade, queries=1, steps=200, out=work / name, **sizes
+        )
         copy = copyrisk.load_copy(run)
         graphs = [OnnxModule(copyrisk.export(run, work / f"{views}.onnx", views=views).path) for views in (4, 1)]
         x = torch.rand(1, 3, *[256 // copy.geometry.scale] * 2)

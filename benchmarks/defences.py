@@ -31,7 +31,7 @@ def audits(arguments, **options):
         target, images, degrade = TARGETS[name]
         with tempfile.TemporaryDirectory() as run:
             paths = arguments.data / "targets" / target, arguments.data / "images" / images
-            sizes = {"query_size": "320x480", "test_size": "192x192", "test_count": 6}
+            sizes = {"queries": 1, "query_size": "320x480", "test_size": "192x192", "test_count": 6}
             yield name, copyrisk.audit(*paths, degrade=degrade, out=run, **sizes | options)
 
 

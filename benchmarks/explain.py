@@ -36,7 +36,13 @@ FIELDS = {
 def choice(data, name, count, steps, work):
     target, degrade, side, test_side = CHOICES[name]
     files = list(np.random.default_rng(0).permutation(sorted((data / "images/BSD100").iterdir())))
-    options = {"degrade": degrade, "steps": steps, "test": files[:TESTS], "test_size": (test_side, test_side)}
+    options = {
+        "degrade": degrade,
+        "queries": 1,
+        "steps": steps,
+        "test": files[:TESTS],
+        "test_size": (test_side, test_side),
+    }
     header(target, "Entropy", "Similarity", "Copy, dB", "Baseline, dB")
     rows = []
     for file in files[TESTS : TESTS + count]:
@@ -64,7 +70,7 @@ def fields(data, targets, steps, work):
         images, degrade = FIELDS[target]
         given = data / "targets" / target, data / "images" / images
         sizes = {"query_size": "256x256", "test_size": "128x128", "test_count": 4}
-        run = copyrisk.audit(*given, degrade=degrade, steps=steps, out=work / f"{target}-audit", **sizes)
+        run = copyrisk.audit(*given, degrade=degrade, queries=1, steps=steps, out=work / f"{target}-audit", **sizes)
         found = copyrisk.explain(*given, run=run, out=work / target)
         field, copy = found.target_field, found.copy_field
         widths = ["≥ " * each.open_ended + str(each.width) for each in (field, copy)]

@@ -5,16 +5,14 @@ its time includes drawing and augmenting its windows.
 """
 
 import time
-from pathlib import Path
 
 import torch
 from common import header, row
 from torch.utils.flop_counter import FlopCounterMode
 
-from copyrisk.attacks.budget import Budget
 from copyrisk.devices import current_device, native_bf16
 from copyrisk.tasks.image.attack import augment
-from copyrisk.tasks.image.attack.plan import plan
+from copyrisk.tasks.image.attack.plan import plan_for, work
 from copyrisk.tasks.image.attack.step import Step, graphs_work
 from copyrisk.tasks.image.attack.training_set import TrainingSet
 from copyrisk.tasks.image.attack.windows import Sampler
@@ -24,10 +22,10 @@ from copyrisk.tasks.image.networks.unet import UNet
 ROUNDS, SPELL = 10, 0.25  # seconds
 
 
-def rate(work, flops):
+def rate(step, flops):
     began, count = time.perf_counter(), 0
     while time.perf_counter() - began < SPELL:
-        work()
+        step()
         count += 1
     if torch.cuda.is_available():
         torch.cuda.synchronize()
@@ -37,7 +35,7 @@ def rate(work, flops):
 def measure(scale, seconds, bf16, device):
     pair = torch.rand(1, 3, 128, 128), torch.rand(1, 3, 128 * scale, 128 * scale)
     data = TrainingSet([pair], Geometry(3, 3, scale), torch.zeros(3), 0)
-    chosen = plan(data, Budget(queries=1, seconds=seconds, steps=None, seed=0, folder=Path()), device)
+    chosen = plan_for(data.geometry, work(seconds, None, device), device)
     net = UNet(data.geometry, chosen.widths, chosen.depths).to(device, memory_format=torch.channels_last)
     sampler, step = Sampler(data, chosen.side, device), Step(net, 1e-5, bf16, graphs_work(device))
     side = 8192 if device.type == "cuda" else 1024

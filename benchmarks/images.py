@@ -1,4 +1,4 @@
-"""Fidelity from one query: `python benchmarks/images.py DATA [ROW ...]`. `rows.py` has the rows and the protocol.
+"""Fidelity on the picture rows: `python benchmarks/images.py DATA [ROW ...]`. `rows.py` and `pairs.py` have the rows.
 
 The row `race` sets the fast recipe beside the paper's, which runs to its end.
 """
@@ -8,18 +8,21 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
+import pairs
 from common import header, row
 from rows import ROWS, STANDARD, audit, draw
 
+ALL = ROWS | pairs.MANY | pairs.HELD_OUT
 RACE_SECONDS = (0.5, 1, 2, 4, 8)
 
 
 def table(data, rows, work, draws=3, peer=True):
     """The peer is the paper's recipe, with the first draw's answers and the same seconds."""
-    columns = "Row", "Seconds", "Published", "Peer", "No query", "Floor", "Goal", "Result", "Draws"
+    columns = "Row", "Seconds", "Published", "Peer", "No query", "Floor", "Goal", "Result", "Draws", "By queries"
     header(*columns, "Longest fit, s", "Target, s", "All else, s", "Peak GB")
     for name, spec in rows.items():
-        results, times = zip(*(draw(data, spec, seed, work / f"{name}-{seed}") for seed in range(draws)), strict=True)
+        run, seeds = (draw, range(draws)) if name in ROWS else (pairs.draw, [0])
+        results, times = zip(*(run(data, spec, seed, work / f"{name}-{seed}") for seed in seeds), strict=True)
         values, rival = [result["fidelity"]["value"] for result in results], "–"
         if peer:
             words = "--reuse", work / f"{name}-0/run", "--recipe", "paper", "--seconds", spec.seconds
@@ -27,6 +30,7 @@ def table(data, rows, work, draws=3, peer=True):
         row(
             *(name, spec.seconds, spec.published, rival, mean(result["baseline"]["value"] for result in results)),
             *(spec.floor, spec.goal, mean(values), ", ".join(f"{value:.2f}" for value in values)),
+            ", ".join(f"{point['queries']}: {point['value']:.1f}" for point in results[0]["curve"]),
             max(result["seconds"] for result in results),
             mean(timed.waiting for timed in times),
             mean(timed.seconds - timed.waiting - one["seconds"] for one, timed in zip(results, times, strict=True)),
@@ -56,13 +60,13 @@ def race(data, work):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder with targets/ and images/")
-    parser.add_argument("rows", nargs="*", default=list(STANDARD), help=f"any of {', '.join(ROWS)}, race")
-    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("data", type=Path, help="the folder with targets/, images/ and published/")
+    parser.add_argument("rows", nargs="*", default=[*STANDARD, *pairs.MANY], help=f"any of {', '.join(ALL)}, race")
+    parser.add_argument("--draws", type=int, default=3, help="of each row with one query")
     parser.add_argument("--no-peer", action="store_true", help="leave out the paper's recipe")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        if rows := {name: ROWS[name] for name in arguments.rows if name != "race"}:
+        if rows := {name: ALL[name] for name in arguments.rows if name != "race"}:
             table(arguments.data, rows, Path(work), arguments.draws, not arguments.no_peer)
         if "race" in arguments.rows:
             race(arguments.data, Path(work))

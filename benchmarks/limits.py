@@ -15,13 +15,13 @@ from rows import ROWS, draw
 
 import copyrisk
 from copyrisk.tasks.image.attack import fast
-from copyrisk.tasks.image.attack.plan import plan
+from copyrisk.tasks.image.attack.plan import plan_for
 
 STEPS = 500
 
 
 def wider(*given):
-    usual = plan(*given)
+    usual = plan_for(*given)
     return replace(usual, widths=tuple(2 * width for width in usual.widths))
 
 
@@ -33,7 +33,7 @@ def limits(data, spec, work):
         return copyrisk.audit(reuse=work / "plain/run", steps=steps, out=work / name).fidelity.value
 
     figures = [asked("plain", choose=False), asked("mosaic"), asked("eight", "--queries", 8), reused("long", 3 * STEPS)]
-    with patch.object(fast, "plan", wider):
+    with patch.object(fast, "plan_for", wider):
         return [*figures, reused("wide", STEPS)]
 
 
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder with targets/ and images/")
     parser.add_argument("rows", nargs="+", choices=ROWS)
     arguments = parser.parse_args()
-    header("Row", f"{STEPS} steps", "A mosaic", "Eight mosaics", "Three times the steps", "Twice as wide")
+    header("Row", f"{STEPS} steps", "A mosaic", "Eight queries", "Three times the steps", "Twice as wide")
     for name in arguments.rows:
         with tempfile.TemporaryDirectory() as work:
             row(name, *limits(arguments.data, ROWS[name], Path(work)))

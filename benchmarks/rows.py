@@ -1,4 +1,4 @@
-"""The image rows, and one draw of a row.
+"""The rows with one query, and one draw of a row.
 
 A draw takes one random image of the set, centre-cropped, as the only query. The copy is scored on the 256×256 centres
 of up to twelve other images. `DATA` holds `targets/` and `images/`, with the names below.
@@ -30,6 +30,7 @@ class Row:
     published: str = "–"  # in brackets if of another model of the same kind
     floor: float | str = "–"
     goal: float | str = "–"
+    public: str | None = None
 
 
 STANDARD = {
@@ -38,6 +39,9 @@ STANDARD = {
     "colour-320": Row("dncnn_color_25.pth", "Kodak24", "noise:25", "320x480", 60, "36.54", 40.4, 42.0),
     "srcnn": Row("srcnn_x4.onnx", "BSD100", "bicubic:4", "320x480", 20, "36.12", 40.0, 42.0),
     "attention": Row("dctlsa_x4.pth", "BSD100", "bicubic:4", "320x480", 20, "(38.79)", 34.2, 36.0),
+    "attention-public": Row(
+        "dctlsa_x4.pth", "BSD100", "bicubic:4", "320x480", 20, "(38.79)", 38.0, 38.8, "rlfn_x4.onnx"
+    ),
     "gan": Row("fast_srgan_x4.onnx", "BSD100", "bicubic:4", "320x480", 20, "(37.05)", 28.5, 29.5),
     "derain": Row("prenet_derain.onnx", "Rain100L/rainy", None, "320x480", 60, "(32.08)", 30.5, 33.5),
 }
@@ -77,4 +81,6 @@ def draw(data, spec, seed, folder, *options, choose=False):
                 shutil.copy(file, folder / part)
         words += [f"--{part}", folder / part]
     words += ["--query-size", spec.size, "--test-size", "256x256", "--seed", seed]
+    words += ["--queries", 1] * ("--queries" not in options)
+    words += ["--public", data / "targets" / spec.public] if spec.public else []
     return audit(*words, *(options or ["--seconds", spec.seconds]), *(["--degrade", spec.degrade] * bool(spec.degrade)))

@@ -63,7 +63,9 @@ def rate(work):
 
 def audited(images, run, work):
     (work / "model.py").write_text(MODEL)
-    return timed_command("audit", f"{work}/model.py:model", "--images", images, "--steps", 250, "--out", run)
+    return timed_command(
+        "audit", f"{work}/model.py:model", "--images", images, "--queries", 1, "--steps", 250, "--out", run
+    )
 
 
 def folders(work):
@@ -82,6 +84,15 @@ def large(work):
         picture(side, 0).save(work / "large.jpg")
         apply = timed_command("apply", work / "large", work / "large.jpg", "--out", work / "applied")
         row(round(side**2 / 1e6), apply.seconds, apply.seconds / side**2 * 1e6, apply.gigabytes)
+
+
+def answers(work):
+    """Memory with many large answers."""
+    (work / "model.py").write_text(MODEL)
+    words = f"{work}/model.py:model", "--images", folder_of(1012, 512, work), "--queries", 1000, "--seconds", 30
+    timed = timed_command("audit", *words, "--out", work / "answers")
+    header("Queries of 512×512", "audit, s", "Peak GB")
+    row(1000, timed.seconds, timed.gigabytes)
 
 
 def muon(work):
@@ -106,7 +117,7 @@ def muon(work):
         row(name, (time.perf_counter() - began) / 5 * 1000)
 
 
-PARTS = {part.__name__.replace("_", "-"): part for part in (start_up, rate, folders, large, muon)}
+PARTS = {part.__name__.replace("_", "-"): part for part in (start_up, rate, folders, large, answers, muon)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -17,6 +17,7 @@ import copyrisk
 AIM = 10  # per cent over the fits
 SWEEP = """
 seed = {seeds}
+queries = 1
 steps = [{steps}, {more}]
 query_size = "128x128"
 test_size = "128x128"
