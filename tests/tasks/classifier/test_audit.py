@@ -145,7 +145,7 @@ def test_dry_run_names_both_kinds():
     target = Logged(0)
     cost = copyrisk.dry_run(target, tinted(120)[0])
     assert (cost.queries, cost.otherwise["classifier"].queries, cost.otherwise["classifier"].evaluation_queries) == (
-        1,
+        256,
         90,
         31,
     )
