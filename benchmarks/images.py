@@ -28,7 +28,13 @@ def table(data, rows, work, draws=3, peer=True):
             words = "--reuse", work / f"{name}-0/run", "--recipe", "paper", "--seconds", spec.seconds
             rival = audit(*words, "--out", work / f"{name}-peer")[0]["fidelity"]["value"]
         row(
-            *(name, spec.seconds, spec.published, rival, mean(result["baseline"]["value"] for result in results)),
+            *(
+                name,
+                f"{spec.steps} steps" if getattr(spec, "steps", None) else spec.seconds,
+                spec.published,
+                rival,
+                mean(result["baseline"]["value"] for result in results),
+            ),
             *(spec.floor, spec.goal, mean(values), ", ".join(f"{value:.2f}" for value in values)),
             ", ".join(f"{point['queries']}: {point['value']:.1f}" for point in results[0]["curve"]),
             max(result["seconds"] for result in results),

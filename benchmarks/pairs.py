@@ -49,6 +49,7 @@ class Whole:
     goal: float | str = "–"
     dark: bool = False
     seconds: float = 120
+    steps: int | None = None  # in place of the seconds
     published: str = "–"
 
     def files(self, data):
@@ -74,9 +75,9 @@ MANY = {
 }
 # No setting may be chosen by these.
 HELD_OUT = {
-    "sci": Whole("sci", (512, 512), dark=True, seconds=60),
-    "janai_span": Whole("janai_span", (128, 128), seconds=60),
-    "espcn": Whole("espcn", (224, 224), seconds=60),
+    "sci": Whole("sci", (512, 512), dark=True, steps=2000),
+    "janai_span": Whole("janai_span", (128, 128), steps=2000),
+    "espcn": Whole("espcn", (224, 224), steps=2000),
 }
 
 
@@ -95,4 +96,5 @@ def write_pairs(data, spec, parts, seed, folder):
 
 def draw(data, spec, seed, folder):
     words = write_pairs(data, spec, spec.files(data), seed, folder)
-    return audit(*words, "--seconds", spec.seconds, "--seed", seed, "--out", folder / "run")
+    effort = ("--steps", spec.steps) if getattr(spec, "steps", None) else ("--seconds", spec.seconds)
+    return audit(*words, *effort, "--seed", seed, "--out", folder / "run")

@@ -137,8 +137,10 @@ def test_a_fit_resumes_with_other_threads_and_another_precision(tmp_path, monkey
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device, fast=threads > 1: fast)
         with pytest.raises(KeyboardInterrupt):
-            copyrisk.audit(curved, IMAGES, queries=1, seconds=100, out=tmp_path, progress=stop_after_two_steps)
-        steps.append(torch.load(tmp_path / "fitting/1/1/checkpoint.pt")["step"])
+            copyrisk.audit(
+                curved, IMAGES, queries=1, student="unet", seconds=100, out=tmp_path, progress=stop_after_two_steps
+            )
+        steps.append(torch.load(tmp_path / "fitting/1/1/local/checkpoint.pt")["step"])
     assert steps[1] > steps[0]
 
 

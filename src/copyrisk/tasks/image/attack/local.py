@@ -23,6 +23,7 @@ from copyrisk.tasks.image.networks.pretrained import start_for
 from copyrisk.tasks.image.networks.unet import UNet
 
 CHECKS = (0.03, 0.1, 0.25, 0.5, RELEASE)  # fractions of the budget at which the copy is validated
+FEWEST_TO_DROP = 3  # held-out images that can show that augmentation does not pay
 BOLDEST = 5.0  # times the learning rate that only refines a pretrained network
 
 
@@ -61,9 +62,8 @@ class LocalStudent(Student):
     def _trained(self, budget: Budget, final: bool) -> Corrected:
         holdout, sampler, device, model = self.holdout, self.sampler, self.holdout.device, _fully_trusted(self.model)
         validator = Validator(model.train(), self.fallback, self._check(), budget, not self.new_task)
-        augmenter = augment.Augmenter(
-            budget, validator, () if self._plain else self._augmentations(), bool(holdout.held)
-        )
+        offered, several = () if self._plain else self._augmentations(), len(holdout.held) >= FEWEST_TO_DROP
+        augmenter = augment.Augmenter(budget, validator, offered, several)
         validator.validate()
         budget.reserve = validator.pace * (6 + 2 * bool(validator.start)) + 0.05
         with torch.no_grad():
@@ -105,7 +105,7 @@ class LocalStudent(Student):
         if holdout.sees_new_images:
             validator.settle_share()
         self.kept = augmenter.kept
-        self._plain |= bool(holdout.held) and augmenter.state.settled and not self.kept
+        self._plain |= several and augmenter.state.settled and not self.kept
         return validator.best(augment.views_of(self.kept) if final else [0])
 
     def _check(self) -> Windows:
