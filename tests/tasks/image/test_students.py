@@ -16,7 +16,7 @@ from copyrisk.attacks.muon import orthogonalise
 from copyrisk.images.pixels import Ranges
 from copyrisk.papers.single_query import recipe as paper
 from copyrisk.tasks.image import copy as copies
-from copyrisk.tasks.image.attack import fast
+from copyrisk.tasks.image.attack import fast, mapped
 from copyrisk.tasks.image.attack.queries import mosaics
 from copyrisk.tasks.image.attack.windows import Sampler
 from copyrisk.tasks.image.networks.corrected import Corrected
@@ -200,3 +200,12 @@ def test_mosaic_favours_detail_but_keeps_calm_regions():
     image = (rng.integers(2, size=(640, 640, 1)) * np.repeat([30, 100], 320)[:, None, None]).astype(np.uint8)
     (sheet,) = mosaics([image], (320, 320), 1, 1, rng)
     assert 0.55 < (sheet == 100).sum() / (sheet > 0).sum() < 0.9
+
+
+def test_answers_keep_their_values_when_their_pages_are_handed_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped, "RESIDENT_BYTES", 0)
+    images = [*pictures(2, size=(33, 35)), np.random.default_rng(0).random((9, 7, 1), np.float32)]
+    kept = mapped.MappedImages(images, tmp_path)
+    for _ in range(2):
+        assert all(np.array_equal(*pair) for pair in zip(kept.images, images, strict=True))
+        kept.note_reads(1000)

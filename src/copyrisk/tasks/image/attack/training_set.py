@@ -1,7 +1,6 @@
 """An attack's queries and answers as tensors. However many there are, all of them are kept."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,6 +12,7 @@ from torch import Tensor
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.images.pixels import Pixels, Range
 from copyrisk.tasks.image.answers import StoredImages
+from copyrisk.tasks.image.attack.mapped import MappedImages
 from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tensors import to_tensor
 
@@ -36,6 +36,7 @@ class TrainingSet:
     colour: Tensor  # the mean of the answers
     quantum: float  # the step between two stored values of an answer; 0 for floats, which are not clipped
     origins: Sequence[str | None] = ()  # the digest of the user's image that each query was made from
+    note_reads: Callable[[int], None] = lambda count: None  # to be told how many pairs have been read
 
     @classmethod
     def of(cls, oracle: Oracle, folder: Path) -> Self:
@@ -51,11 +52,12 @@ class TrainingSet:
                 colours.append(mean_colour([to_tensor(y.copy())]))
                 yield from (x, y)
 
-        images = list(map(to_tensor, _memory_mapped(sides(), folder)))
+        mapped = MappedImages(sides(), folder)
+        images = list(map(to_tensor, mapped.images))
         levels = layout.depths.of_answer(next(oracle.exchanges()).query.pixels)
         quantum = 0 if levels.dtype == "float32" else 1 / levels.high
         pairs = list(zip(images[::2], images[1::2], strict=True))
-        return cls(pairs, layout.geometry, torch.stack(colours).mean(0), quantum, origins)
+        return cls(pairs, layout.geometry, torch.stack(colours).mean(0), quantum, origins, mapped.note_reads)
 
     def pairs(self, most: int | None = None) -> Iterator[Pair]:
         """The first ones in [0, 1], made one at a time."""
@@ -64,15 +66,3 @@ class TrainingSet:
 
 def _compact(image: Pixels, levels: Range) -> Pixels:
     return image if image.dtype == np.uint8 else levels.to_unit(image)
-
-
-def _memory_mapped(images: Iterable[Pixels], folder: Path) -> list[Pixels]:
-    """Backed by a file, so that the system can drop what does not fit in memory."""
-    places = []
-    with tempfile.TemporaryFile(dir=folder) as file:
-        for image in images:
-            places.append((image.shape, image.dtype, file.tell()))
-            file.write(image.tobytes() + bytes(-image.nbytes % 4))
-        file.flush()
-        whole = np.memmap(file, np.uint8, "c")
-    return [np.ndarray(shape, dtype, whole, offset) for shape, dtype, offset in places]

@@ -64,6 +64,7 @@ class Sampler:
 
     def __init__(self, data: TrainingSet, side: int, device: torch.device, held: Sequence[int] = ()) -> None:
         self.scale, self._clips = data.geometry.scale, bool(data.quantum)
+        self._note_reads = data.note_reads
         self.inputs = [x[0].to(device) for x, _ in data.stored]
         self._served = [y[0].to(device) for _, y in data.stored]
         self._all_areas = torch.tensor([float(x[0].numel()) for x in self.inputs])
@@ -101,6 +102,7 @@ class Sampler:
 
     def whole(self, index: int) -> Windows:
         """One query as a batch, without the blocks."""
+        self._note_reads(1)
         y, served = as_unit(self._answers[index][None]), as_unit(self._served[index][None])
         weight = self._trainable.get(index, torch.ones_like(y[0, :1], dtype=torch.bool))
         weight = weight & ~self._marks[index] if self._marks else weight
@@ -183,6 +185,7 @@ class Sampler:
         def cut(answers: list[Tensor]) -> Tensor:
             return torch.stack([as_unit(self._cut(answers[index], top, left, side)) for index, top, left in places])
 
+        self._note_reads(len(places))
         side = self.side
         x = torch.stack(
             [as_unit(self.inputs[index][:, top : top + side, left : left + side]) for index, top, left in places]
