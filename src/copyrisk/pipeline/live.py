@@ -100,6 +100,7 @@ class Live(AnswerSource):
             return super().oracle(store, task, draw)
         check = partial(ask_again_for_echoes, self.ledger, part, task)
         pool, budget = dataset.pool(draw), self.top(task, dataset)
+        self.ledger.budgets[part] = budget
         return Oracle(store, part, task.answer_format(store), pool, self.ledger, budget, check)
 
     def top(self, task: Task, dataset: Dataset) -> int:

@@ -37,6 +37,7 @@ class StoredJobs:
 class Ledger:
     def __init__(self, store: Store, target: Target, ranges: Ranges, progress: Progress) -> None:
         self.store, self.target, self.ranges, self._progress = store, target, ranges, progress
+        self.budgets: dict[str, int] = {}  # of the parts that are planned a little at a time
         target.keep_jobs_in(StoredJobs(store))
 
     def plan(self, part: str, queries: Iterable[Query], budget: int) -> None:
@@ -118,7 +119,7 @@ class Ledger:
         """Many refusals point to a fault that can be mended, so those queries are left to be asked again."""
         self.store.refuse(part, position, str(refusal))
         refused = len(self.store.refusals(part))
-        allowed = max(FEW_REFUSALS, REFUSED_SHARE * self.store.planned(part))
+        allowed = max(FEW_REFUSALS, REFUSED_SHARE * max(self.store.planned(part), self.budgets.get(part, 0)))
         if refused > allowed or (refused == FEW_REFUSALS and not self.store.answered()):
             self.store.forget_refusals(part)
             raise TargetError(f"{refused} images were refused, the last like this: {refusal}")

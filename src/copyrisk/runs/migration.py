@@ -56,8 +56,5 @@ def migrate_fits(folder: Path) -> None:
         if fit.name.isdigit():
             for stale in (*fit.glob("*.pt"), *fit.glob("plan.json"), *fit.glob("features.safetensors")):
                 stale.unlink()
-            asked, answered = fit / "queries.safetensors", fit / "answered.safetensors"
-            if asked.exists() and not answered.exists():  # Format 1 had no refusals, so all of these were answered.
-                shutil.copy(asked, answered)
         elif fit.is_dir():
             shutil.rmtree(fit)
