@@ -21,6 +21,11 @@ def suitable(public: PublicModels, images: Iterable[Tensor], geometry: Geometry)
     return public(images, Signature(geometry.inputs, geometry.outputs, geometry.scale).__eq__)
 
 
+def in_views(model: nn.Module, geometry: Geometry) -> Corrected:
+    """The mean of its answers to four flipped views."""
+    return Corrected(Filter.bicubic(geometry), Difference(model, geometry), SPREAD)
+
+
 def image_baselines(
     geometry: Geometry, colour: Tensor, public: list[PublicModel], roughly: Callable[[nn.Module], float]
 ) -> dict[str, nn.Module]:
@@ -36,6 +41,5 @@ def image_baselines(
     if scores[start] > hopeful:
         starts[start].views = SPREAD
     if published and scores[best := max(published, key=scores.__getitem__)] > hopeful:
-        averaged = Corrected(Filter.bicubic(geometry), Difference(published[best], geometry), SPREAD)
-        published[f"{best}, averaged over four views"] = averaged
+        published[f"{best}, averaged over four views"] = in_views(published[best], geometry)
     return {**filters, start: starts[start], **published}

@@ -17,7 +17,7 @@ from copyrisk.tasks.image.attack.cleaning import Cleaner
 from copyrisk.tasks.image.attack.holdout import Holdout
 from copyrisk.tasks.image.attack.local import LocalStudent
 from copyrisk.tasks.image.attack.plan import STEPS, Plan, plan_for, work, work_left
-from copyrisk.tasks.image.attack.public import CorrectedPublic, TunedPublic, as_it_is, best_public
+from copyrisk.tasks.image.attack.public import CorrectedPublic, TunedPublic, best_public, untouched
 from copyrisk.tasks.image.attack.race import race
 from copyrisk.tasks.image.attack.step import graphs_work
 from copyrisk.tasks.image.attack.student import Student, Trained
@@ -63,16 +63,21 @@ class FastRecipe(ImageRecipe):
         cleaner = Cleaner(data, pixels, self.knowledge)
         holdout = Holdout(cleaner, plan.side, device, previous.model if previous else None, budget.below)
         local = LocalStudent(holdout, plan, *self._local_network(), previous)
-        free, warnings = best_public(public, local, budget)
+        best, warnings = best_public(public, local, budget)
+        free = untouched(best, holdout) if best else None
 
-        winner, raced = race(list(self._students(local, free, previous)), holdout, budget)
+        students = list(self._students(local, previous))
+        if best and free:
+            students += [TunedPublic(holdout, plan, best, previous)] if best.trainable else []
+            students.append(CorrectedPublic(holdout, free))
+        winner, raced = race(students, holdout, budget)
         winner.train(budget, 1, final=True)
         trained = winner.current
         assert trained
         holdout.release(trained.model)
         scores = holdout.released.scores or []
         # More queries or time must not give a worse copy, and no copy may be worse than what is free.
-        for other in filter(None, (previous, as_it_is(free, data.geometry) if free else None)):
+        for other in filter(None, (previous, free)):
             if fmean(theirs := holdout.scores(other.model)) > fmean(scores) + (PSNR.margin if other is previous else 0):
                 trained, scores = other, theirs
         return FittedImages(
@@ -91,21 +96,21 @@ class FastRecipe(ImageRecipe):
             return "unet", None
         return self.student, self.architecture() if self.architecture else None
 
-    def _students(self, local: LocalStudent, public: PublicModel | None, previous: Trained | None) -> Iterator[Student]:
+    def _students(self, local: LocalStudent, previous: Trained | None) -> Iterator[Student]:
         holdout, enlarges = local.holdout, local.holdout.data.geometry.scale > 1
         if self.student == "tone" and enlarges:
-            raise InputError("the student 'tone' cannot enlarge: choose another, and use the answers with --reuse")
+            raise InputError("the student 'tone' cannot enlarge: choose another, and add --fresh")
+
+        def entered(name: str, by_default: object) -> bool:
+            return self.student == name if self.student else bool(by_default)
+
         if self.student not in WHOLE_PICTURE:
             yield local
         # Only other images can show that a model looks at the whole picture, and one that restores seldom does.
-        several = bool(holdout.held)
-        if self.student == "tone" or not (self.student or enlarges or not (several or local.new_task)):
+        if entered("tone", not enlarges and (holdout.held or local.new_task)):
             yield ToneStudent(holdout, 0.15 if local.new_task else 0.04)
-        if self.student == "style" or (not self.student and several and local.new_task):
+        if entered("style", holdout.held and local.new_task):
             yield StyleStudent(holdout, local.fallback, previous)
-        if public:
-            yield from [TunedPublic(holdout, local.plan, public, previous)] if public.trainable else []
-            yield CorrectedPublic(holdout, public)
 
     def _stored(self, path: Path, public: list[PublicModel]) -> Trained | None:
         """The rung below's copy, unless it is built on a public model that cannot be had this time."""

@@ -23,7 +23,7 @@ from copyrisk.tasks.image.networks.pretrained import start_for
 from copyrisk.tasks.image.networks.unet import UNet
 
 CHECKS = (0.03, 0.1, 0.25, 0.5, RELEASE)  # fractions of the budget at which the copy is validated
-FEWEST_TO_DROP = 3  # held-out images that can show that augmentation does not pay
+FEWEST_IMAGES = 3  # that must be held out for a fit to do without a safeguard, such as augmentation
 BOLDEST = 5.0  # times the learning rate that only refines a pretrained network
 
 
@@ -31,6 +31,7 @@ class LocalStudent(Student):
     """`own` is the architecture of a student that is not built in. It goes on from `previous` if that is ahead."""
 
     name, title, cost = "local", "a network on small windows", 1.0
+    cautious = False  # whether it is drawn back toward its start even if that knew nothing of the task
 
     def __init__(
         self, holdout: Holdout, plan: Plan, student: str, own: nn.Module | None = None, previous: Trained | None = None
@@ -61,8 +62,8 @@ class LocalStudent(Student):
 
     def _trained(self, budget: Budget, final: bool) -> Corrected:
         holdout, sampler, device, model = self.holdout, self.sampler, self.holdout.device, _fully_trusted(self.model)
-        validator = Validator(model.train(), self.fallback, self._check(), budget, not self.new_task)
-        offered, several = () if self._plain else self._augmentations(), len(holdout.held) >= FEWEST_TO_DROP
+        validator = Validator(model.train(), self.fallback, self._check(), budget, self.cautious or not self.new_task)
+        offered, several = () if self._plain else self._augmentations(), len(holdout.held) >= FEWEST_IMAGES
         augmenter = augment.Augmenter(budget, validator, offered, several)
         validator.validate()
         budget.reserve = validator.pace * (6 + 2 * bool(validator.start)) + 0.05
@@ -106,7 +107,7 @@ class LocalStudent(Student):
             validator.settle_share()
         self.kept = augmenter.kept
         self._plain |= several and augmenter.state.settled and not self.kept
-        return validator.best(augment.views_of(self.kept) if final else [0])
+        return validator.best(augment.views_of(self.kept) if final or self.blueprint.public else [0])
 
     def _check(self) -> Windows:
         return self.sampler.validation()
@@ -114,9 +115,13 @@ class LocalStudent(Student):
     def _boldness(self, gain: float) -> float:
         """`gain` is how many times smaller the validation error is than the start's.
 
-        Until a fit has halved that, the start knows more than the answers have taught, and is only refined.
+        Until a fit has halved that, the start knows more than the answers have taught, and is only refined. A
+        restorer is refined whatever its own scenes show, or it would forget the damage that they lack.
         """
-        return BOLDEST if self.new_task else min(max(gain / 2, 1) ** 2, BOLDEST)
+        if self.new_task:
+            return BOLDEST
+        believed = self.blueprint.geometry.scale > 1 or len(self.holdout.held) >= FEWEST_IMAGES
+        return min(max(gain / 2, 1) ** 2, BOLDEST) if believed else 1
 
     def _augmentations(self) -> tuple[augment.Change, ...]:
         """Restoring treats all tones alike. Other tasks seldom do, and a wrong guess there costs several dB."""

@@ -8,14 +8,15 @@ from copyrisk.public.model import PublicModel
 from copyrisk.tasks.image.attack import augment
 from copyrisk.tasks.image.attack.correction import corrected, corrector_for
 from copyrisk.tasks.image.attack.holdout import Holdout
-from copyrisk.tasks.image.attack.local import LocalStudent
+from copyrisk.tasks.image.attack.local import FEWEST_IMAGES, LocalStudent
 from copyrisk.tasks.image.attack.plan import Plan
 from copyrisk.tasks.image.attack.student import Student, Trained
 from copyrisk.tasks.image.attack.windows import Windows
+from copyrisk.tasks.image.baselines import in_views
 from copyrisk.tasks.image.networks.blueprint import PUBLIC, Blueprint
 from copyrisk.tasks.image.networks.corrected import Corrected
-from copyrisk.tasks.image.networks.geometry import Geometry
 from copyrisk.tasks.image.networks.linear import Filter
+from copyrisk.tasks.image.networks.views import SPREAD
 from copyrisk.tasks.image.quality import PSNR
 
 SIDE, BATCH, CHECKED = 32, 2, 24  # A published network sees further, and costs more.
@@ -46,14 +47,18 @@ def _promise(model: PublicModel, holdout: Holdout) -> float:
     return max(holdout.score(model), holdout.score(nn.Sequential(model, levels)))
 
 
-def as_it_is(public: PublicModel, geometry: Geometry) -> Trained:
-    blueprint = Blueprint(student=PUBLIC, geometry=geometry, public=public.name)
-    return Trained(public, blueprint, f"The copy is the public model {public.name}.")
+def untouched(public: PublicModel, holdout: Holdout) -> Trained:
+    """The public model as the baseline has it: alone, or averaged over four views if that validates no worse."""
+    alone = Blueprint(student=PUBLIC, geometry=holdout.data.geometry, public=public.name)
+    averaged = alone.model_copy(update={"edges": "replicate", "views": SPREAD})
+    account, model = f"The copy is the public model {public.name}.", in_views(public, alone.geometry).to(holdout.device)
+    if holdout.score(model) >= holdout.score(public):
+        return Trained(model, averaged, f"{account} It averages four of the image's 8 views.")
+    return Trained(public, alone, account)
 
 
 class TunedPublic(LocalStudent):
     name, title, cost = "tuned", "the public model, fine-tuned", 3.0
-    allowance = 0.15
 
     def __init__(self, holdout: Holdout, plan: Plan, public: PublicModel, previous: Trained | None) -> None:
         same = previous and previous.blueprint.public == public.name
@@ -83,8 +88,8 @@ class TunedPublic(LocalStudent):
 class CorrectedPublic(Student):
     name, title = "corrected", "the public model, corrected"
 
-    def __init__(self, holdout: Holdout, public: PublicModel) -> None:
-        self.holdout, self.first = holdout, as_it_is(public, holdout.data.geometry)
+    def __init__(self, holdout: Holdout, first: Trained) -> None:
+        self.holdout, self.first = holdout, first
         self.corrector: LocalStudent | None = None
 
     @property
@@ -93,4 +98,6 @@ class CorrectedPublic(Student):
 
     def train(self, budget: Budget, share: float, final: bool) -> None:
         self.corrector = self.corrector or corrector_for(self.first, self.holdout, budget, self.name)
+        # What a few scenes teach about a good model's errors holds for those scenes above all.
+        self.corrector.cautious = len(self.holdout.held) < FEWEST_IMAGES
         self.corrector.train(budget, share, final)

@@ -27,13 +27,13 @@ class Best(State):
 class Validator:
     """Follows the network with a moving average. `fallback` is the best filter without a network.
 
-    With `pretrained`, the kept weights are drawn back toward those that the network has now.
+    With `cautious`, the kept weights are drawn back toward those that the network has now.
     """
 
-    def __init__(self, model: Corrected, fallback: Filter, check: Windows, budget: Budget, pretrained: bool) -> None:
+    def __init__(self, model: Corrected, fallback: Filter, check: Windows, budget: Budget, cautious: bool) -> None:
         self.model, self.fallback, self.check, self.budget = model, fallback, check, budget
         self.average: nn.Module = copy.deepcopy(model.net).eval().requires_grad_(False)
-        self.start = copy.deepcopy(self.average) if pretrained else None
+        self.start = copy.deepcopy(self.average) if cautious else None
         self.residuals = check.minus(model.base(check.x))  # what the network has to explain
         self.state = Best()
         self.pace = 0.0  # seconds for one pass over the validation blocks
@@ -81,10 +81,14 @@ class Validator:
     def _cautious_share(self) -> float:
         """Blocks of the very scenes that were trained on also reward what holds for those scenes alone.
 
-        The less a fit has explained there, the more of its change is of that kind. So half of the change is kept, and
-        more as the fit nears halving the size of its errors.
+        The less a fit has explained there, the more of its change is of that kind. So a restorer keeps the share of the
+        error that it has removed. An upscaler's scenes differ less, and it keeps all once it has halved the size of its
+        errors. Either keeps at least half.
         """
-        return min(max(math.log(self._error_at(0) / self._error_at(1), 4), 0.5), 1) if self.start else 1
+        if self.start is None:
+            return 1
+        gain = self._error_at(0) / self._error_at(1)
+        return min(max(math.log(gain, 4) if self.fallback.scale > 1 else 1 - 1 / gain, 0.5), 1)
 
     def _error_at(self, share: float) -> float:
         return self.check.typical_error(self._drawn_back(share)(self.check.x))
