@@ -1,11 +1,10 @@
 """The climb: its rungs, when it stops, what it buys, and what it says that a copy costs."""
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from material import Counted, curved, lopsided, pictures, save
+from material import Counted, answer, curved, lopsided, pictures, save
 from servers import Service, serve
 
 import copyrisk
@@ -185,3 +184,11 @@ def test_a_defence_is_priced_in_the_requests_that_it_adds(tmp_path, brief):
 def test_a_negative_price_is_refused():
     with pytest.raises(copyrisk.InputError, match="--price"):
         Settings.of({"price": -1})
+
+
+@pytest.mark.slow
+def test_raising_the_queries_takes_more_of_the_given_pairs(tmp_path):
+    pair = IMAGES[:12], [answer(curved, image) for image in IMAGES[:12]]
+    few, more = (copyrisk.audit(pair=pair, queries=count, steps=1, out=tmp_path) for count in (2, 9))
+    assert rungs_of(more) == [2, 6] and "only 6 of the 9" in " ".join(more.warnings)
+    assert [one.name for one in more.images.tests] == [one.name for one in few.images.tests]

@@ -60,7 +60,7 @@ def test_a_classifier_run_opens_whole(tmp_path, number):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("format-1-image", IMAGE), ("format-1-classifier", CLASSIFIER), ("format-2-image", IMAGE)],
+    [*((f"format-{number}-image", IMAGE) for number in FORMATS), ("format-1-classifier", CLASSIFIER)],
 )
 def test_an_unfinished_run_is_finished_with_the_answers_that_it_holds(tmp_path, monkeypatch, name, options):
     def held():
@@ -83,3 +83,14 @@ def test_a_newer_format_and_a_damaged_copy_get_a_message(tmp_path):
     (run / "run.json").write_text((run / "run.json").read_text().replace('format": 1', 'format": 99'))
     with pytest.raises(copyrisk.InputError, match="newer copyrisk"):
         copyrisk.load(run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [2, 3])
+def test_a_finished_run_climbs_on_from_its_stored_copy(tmp_path, monkeypatch, number):
+    monkeypatch.chdir(EXAMPLES)
+    run = shutil.copytree(EXAMPLES / f"format-{number}-image", tmp_path / "run")
+    before = copyrisk.load(run)
+    result = copyrisk.audit(IMAGE["target"], IMAGE["images"], defence="bits", queries=8, steps=2, out=run)
+    assert result.curve[: len(before.curve)] == before.curve and result.queries == 8
+    assert result.total_queries - before.total_queries == 8 - before.queries

@@ -76,7 +76,7 @@ def judged(
         draws=[draw.model_copy(update={"fidelity": one.scores.mean}) for draw, one in zip(draws, copies, strict=True)],
         curve=points,
         needed=Needed(queries=0) if verdict == "no-query-needed" else Needed.on(points, threshold),
-        rising=rising(points, best.scores.mean, threshold, metric.margin),
+        rising=gain.low is not None and rising(points, best.scores.mean, threshold, metric.margin),
         warnings=list(dict.fromkeys([*_warnings(task, evaluation, draws, closest), *findings.warnings])),
         assumptions=[*findings.assumptions, *wording.method(metric, unit_of(task.name), len(draws))],
         public=task.public.trials,

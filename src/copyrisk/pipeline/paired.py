@@ -12,6 +12,7 @@ from copyrisk.pipeline.source import AnswerSource, images_digest
 from copyrisk.progress import Progress
 from copyrisk.runs import facts
 from copyrisk.runs.manifest import Identity
+from copyrisk.runs.parts import draw_part
 from copyrisk.runs.store import Store
 from copyrisk.settings import Settings
 from copyrisk.tasks.base import Pairs, Task
@@ -37,7 +38,7 @@ class Paired(AnswerSource):
 
     def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         task = candidates.named(store.get(facts.KIND) or candidates.possible[0].name)
-        if not store.get(facts.GATHERED):
+        if not store.get(facts.GATHERED) or store.answered(draw_part(1)) < (self.settings.queries or 0):
             progress("Reading pairs", 0)
             with store.transaction():
                 task.store_pairs(self.pairs, self.tests, store)

@@ -18,8 +18,8 @@ def _still_rising(result: Result) -> str:
     if not result.rising:
         return ""
     return (
-        f"The copy was still improving when the audit ended at {counted(result.queries)}, so an attacker who buys more "
-        "will get closer: raise --queries to go on from here. "
+        f"The copy was still improving when the audit ended at {counted(result.queries)}, so an attacker with more "
+        "answers would get closer. Raise --queries, or give more pairs, to see how close. "
     )
 
 

@@ -68,7 +68,10 @@ class Task(ABC):
         return self.dataset_type(images, tests, settings, profile)
 
     def store_pairs(self, pairs: Pairs, tests: Pairs | None, store: Store) -> None:
-        """Split ready-made inputs and outputs between the attack and the test, and put them in the ledger."""
+        """Split ready-made inputs and outputs between the attack and the test, and put them in the ledger.
+
+        If --queries has been raised, they take the place of those that it holds, and the test stays the same.
+        """
         raise WrongKind(f"--pair cannot give the answers of {self.noun}")
 
     def doubts(self, store: Store) -> Iterable[Doubt]:

@@ -177,10 +177,12 @@ def test_fit_runs_on_the_gpu(tmp_path, recipe):
 
 
 @pytest.mark.slow
-def test_fit_works_in_bfloat16(tmp_path, monkeypatch):
-    monkeypatch.setattr("copyrisk.tasks.image.attack.plan.native_bf16", lambda device: True)
-    result = copyrisk.audit(curved, pictures(8, size=(16, 16)), queries=1, steps=12, out=tmp_path)
-    assert result.images.curve[-1].value > result.images.curve[0].value
+@pytest.mark.parametrize(("student", "module"), [("unet", "local"), ("style", "style")])
+def test_fit_works_in_bfloat16(tmp_path, monkeypatch, student, module):
+    monkeypatch.setattr(f"copyrisk.tasks.image.attack.{module}.native_bf16", lambda device: True)
+    options = {"images": pictures(8, size=(16, 16)), "student": student, "queries": 1}
+    short, long = (copyrisk.audit(curved, steps=steps, out=tmp_path / str(steps), **options) for steps in (1, 12))
+    assert long.fidelity.value > short.fidelity.value
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from copyrisk.errors import InputError
 from copyrisk.images.sources import Source
 from copyrisk.plugins import Reference
 from copyrisk.runs.folder import Run
+from copyrisk.runs.parts import TEST
 from copyrisk.runs.store import Store
 from copyrisk.settings import Settings
 from copyrisk.tasks.base import Pairs, Task
@@ -82,7 +83,9 @@ class ImageTask(Task):
 
     def store_pairs(self, pairs: Pairs, tests: Pairs | None, store: Store) -> None:
         seeks_detail = isinstance(self.recipe, ImageRecipe) and self.recipe.seeks_detail
-        PairReader(pairs, tests, self.settings).store(store, seeks_detail)
+        settings = replace(self.settings, test_count=self.settings.test_count or store.planned(TEST) or None)
+        store.drop(store.parts())
+        PairReader(pairs, tests, settings).store(store, seeks_detail)
 
     def doubts(self, store: Store) -> Iterator[Doubt]:
         yield from doubts(store)

@@ -49,9 +49,9 @@ class StyleStudent(Student):
                 # It has no moving average, so it shows what it can do only when its learning rate is low.
                 if final and done >= (1 + RELEASE) / 2:
                     holdout.release(model)
-                batch = self.sampler.training(1)
+                batch = self.sampler.training(1, base=model.base)
                 with torch.autocast(device.type, torch.bfloat16, native_bf16(device)):
-                    guess = model.train()(batch.x)
+                    guess = model.train().correction(batch.x)
                 model.zero_grad()
                 batch.loss(guess, 8 * holdout.rounding).backward()
                 scale_rates(optimisers, min((part.step + 1) / 20, 1 - done))

@@ -94,11 +94,13 @@ class ToneStudent(Student):
         sampler = self.holdout.sampler
         indices = sampler.areas.nonzero()[:, 0]
         usable = indices[: max(int((sampler.areas[indices].cumsum(0) <= room).sum()), 16)].tolist()
-        drawn, raw = [], []
-        for index in usable:
+        count, drawn = min(KEPT_PIXELS // len(usable), 2**15), list[Tensor]()
+        for row, index in enumerate(usable):
             whole = sampler.whole(index)
-            places = torch.randint(whole.weight.numel(), (min(KEPT_PIXELS // len(usable), 2**15),))
+            places = torch.randint(whole.weight.numel(), (count,))
             each = planes(whole.x), whole.y, whole.weight, whole.clipped
-            drawn.append([plane[0].flatten(1).T[places] for plane in each])
-            raw.append(statistics(whole.x))
-        return Windows(*map(torch.stack, zip(*drawn, strict=True))), torch.cat(raw)
+            found = [*(plane[0].flatten(1).T[places] for plane in each), statistics(whole.x)[0]]
+            drawn = drawn or [one.new_empty(len(usable), *one.shape) for one in found]
+            for rows, one in zip(drawn, found, strict=True):
+                rows[row] = one
+        return Windows(*drawn[:-1]), drawn[-1]

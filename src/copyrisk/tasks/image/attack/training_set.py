@@ -24,7 +24,8 @@ def as_unit(image: Tensor) -> Tensor:
 
 
 def mean_colour(answers: Iterable[Tensor]) -> Tensor:
-    return torch.stack([as_unit(y).mean((0, 2, 3)) for y in answers]).mean(0)
+    # Small tensors that outlive large ones keep the allocator from reusing their space, so only numbers are kept.
+    return torch.tensor([as_unit(y).mean((0, 2, 3)).tolist() for y in answers]).mean(0)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class TrainingSet:
                 x, y = exchange.query.pixels, answers.pixels(exchange)
                 x, y = _compact(x, layout.depths.inputs.of(x)), _compact(y, answers.levels(y))
                 origins.append(exchange.query.origin)
-                colours.append(mean_colour([to_tensor(y.copy())]))
+                colours.append(mean_colour([to_tensor(y.copy())]).tolist())
                 yield from (x, y)
 
         mapped = MappedImages(sides(), folder)
@@ -57,7 +58,7 @@ class TrainingSet:
         levels = layout.depths.of_answer(next(oracle.exchanges()).query.pixels)
         quantum = 0 if levels.dtype == "float32" else 1 / levels.high
         pairs = list(zip(images[::2], images[1::2], strict=True))
-        return cls(pairs, layout.geometry, torch.stack(colours).mean(0), quantum, origins, mapped.note_reads)
+        return cls(pairs, layout.geometry, torch.tensor(colours).mean(0), quantum, origins, mapped.note_reads)
 
     def pairs(self, most: int | None = None) -> Iterator[Pair]:
         """The first ones in [0, 1], made one at a time."""

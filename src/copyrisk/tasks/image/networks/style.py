@@ -34,12 +34,14 @@ class Style(WholePicture):
 
     def context(self, x: Tensor) -> list[Tensor]:
         found: list[Tensor] = []
-        run_padded(lambda padded: self._correction(padded, found), x, self.multiple, self.base.scale)
+        self.correction(x, found)
         return found
 
     def forward(self, x: Tensor, context: list[Tensor] | None = None) -> Tensor:
-        correction = run_padded(lambda padded: self._correction(padded, context), x, self.multiple, self.base.scale)
-        return self.base(x) + correction
+        return self.base(x) + self.correction(x, context)
+
+    def correction(self, x: Tensor, context: list[Tensor] | None = None) -> Tensor:
+        return run_padded(lambda padded: self._correction(padded, context), x, self.multiple, self.base.scale)
 
     def _correction(self, x: Tensor, context: list[Tensor] | None) -> Tensor:
         """What `context` lacks is measured on `x`, and added to it."""
