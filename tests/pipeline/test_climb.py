@@ -1,5 +1,6 @@
 """The climb: its rungs, when it stops, what it buys, and what it says that a copy costs."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
