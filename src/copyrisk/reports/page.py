@@ -77,11 +77,13 @@ class Page:
         if len(bounds) == len(queries):
             low, high = ([factor * value for value in side] for side in zip(*bounds, strict=True))
             axes.fill_between(queries, low, high, color=ACCENT, alpha=0.12, linewidth=0)
-        # The lower line is named at the right and the upper at the left, which is where a rising curve is not.
         lines = sorted([(result.baseline.value, "without queries", ":"), (result.threshold, "threshold", "--")])
-        for (value, name, style), x, side in zip(lines, (0.99, 0.01), ("right", "left"), strict=True):
+        for (value, name, style), edge in zip(lines, ("top", "bottom"), strict=True):
             axes.axhline(factor * value, color=FAINT, linestyle=style, linewidth=1)
-            axes.text(x, factor * value, name, transform=axes.get_yaxis_transform(), ha=side, va="bottom", color=FAINT)
+            # A line is named at the end where the curve is further from it.
+            first, last = (abs(result.curve[end].value - value) for end in (0, -1))
+            x, side = (0.01, "left") if first > last else (0.99, "right")
+            axes.text(x, factor * value, name, transform=axes.get_yaxis_transform(), ha=side, va=edge, color=FAINT)
         axes.set(
             xlabel="Queries", ylabel=f"{self.fidelity_title} ({self.unit.symbol})".removesuffix(" ()"), xscale="log"
         )

@@ -71,7 +71,8 @@ def variation(image: Pixels, size: Size, levels: Range, rng: Generator) -> Pixel
     saturated = (grey + (unit - grey) * rng.lognormal(0, 0.3)).clip(0, 1)
     # Gamma turns about the image's own mean, so that a dark picture stays a dark one.
     mean = max(float(grey.mean()), 1e-3)
-    gains = rng.lognormal(0, 0.2) * rng.lognormal(0, 0.07, image.shape[2])
+    # It is hardly made brighter, since an enhancer's answer would then leave its range.
+    gains = rng.uniform(0.65, 1.1) * rng.lognormal(0, 0.07, image.shape[2])
     lit = gains * mean * (saturated / mean) ** rng.lognormal(0, 0.15)
     return levels.from_unit(lit.clip(0, 1).astype(np.float32))
 
