@@ -48,11 +48,11 @@ def _promise(model: PublicModel, holdout: Holdout) -> float:
 
 
 def untouched(public: PublicModel, holdout: Holdout) -> Trained:
-    """The public model as the baseline has it: alone, or averaged over four views if that validates no worse."""
+    """The public model as the baseline has it: alone, or averaged over four views unless that clearly hurts."""
     alone = Blueprint(student=PUBLIC, geometry=holdout.data.geometry, public=public.name)
     averaged = alone.model_copy(update={"edges": "replicate", "views": SPREAD})
     account, model = f"The copy is the public model {public.name}.", in_views(public, alone.geometry).to(holdout.device)
-    if holdout.score(model) >= holdout.score(public):
+    if holdout.score(model) > holdout.score(public) - PSNR.margin:
         return Trained(model, averaged, f"{account} It averages four of the image's 8 views.")
     return Trained(public, alone, account)
 
@@ -64,6 +64,8 @@ class TunedPublic(LocalStudent):
         same = previous and previous.blueprint.public == public.name
         super().__init__(holdout, plan, PUBLIC, public, previous if same else None)
         self.blueprint = self.blueprint.model_copy(update={"public": public.name})
+        if len(holdout.held) < FEWEST_IMAGES:  # A large network gains on its own scenes long before it does on others.
+            self.allowance = -2 * PSNR.margin
         self.sampler, self.batch = holdout.sampler.resized(SIDE * plan.batch // 4), BATCH
 
     def _started(self) -> tuple[Corrected, Filter, bool]:

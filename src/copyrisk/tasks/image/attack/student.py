@@ -22,7 +22,7 @@ class Student(ABC):
     name: str  # of its checkpoints
     title: str  # in the report
     trial_share = 0.1  # of a rung's budget
-    allowance = 0.0  # dB that are added to its trial's score, since a trial flatters a student that learns quickly
+    allowance = 0.0  # dB that are added to its trial's score, since a trial flatters some students
 
     @property
     @abstractmethod
