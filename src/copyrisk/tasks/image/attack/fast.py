@@ -39,8 +39,8 @@ class FastRecipe(ImageRecipe):
     climbs = seeks_detail = searches = True
 
     def work(self, queries: int) -> int:
-        """About 16 seconds of two cores for one query, and 50 for 256."""
-        return round(800 * queries**0.2)
+        """The five rungs to 256 queries then take about two and a half minutes of two cores."""
+        return round(800 * queries**0.08)
 
     def share(self, queries: int) -> float:
         """The top rung gives the verdict, so it gets about two thirds."""
