@@ -132,14 +132,15 @@ class Attempts:
 
     @cached_property
     def _higher_rungs(self) -> list[int]:
-        """Those that the undefended climb did not need. There are none if the recipe chooses queries by its answers."""
-        if self.task.recipe.adaptive or not self._priced_from:
+        """Those that the undefended climb did not need, since it passed in validation. No test answer has a say.
+
+        There are none if the baseline validates as well, or if the recipe chooses its queries by its answers.
+        """
+        task, climb = self.task, self.result.draws[0].climb
+        if task.recipe.adaptive or not any(rung.stop == "passed" for rung in climb):
             return []
-        return [
-            one
-            for one in ladder.rungs(self.task, self.oracles[0].budget)
-            if one > self.result.draws[0].climb[-1].queries
-        ]
+        higher = [queries for queries in ladder.rungs(task, self.oracles[0].budget) if queries > climb[-1].queries]
+        return higher if higher and self.trials.baseline.validation < task.threshold else []
 
     @property
     def _priced_from(self) -> int | None:
