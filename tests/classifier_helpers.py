@@ -32,4 +32,4 @@ def read_csv(path):
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
-    monkeypatch.setattr("copyrisk.tasks.classifier.networks.backbones.downloaded", lambda repository: None)
+    monkeypatch.setattr("copyrisk.networks.pretrained.downloaded", lambda repository: None)

@@ -123,7 +123,8 @@ class NumberTask(Task):
     answer_type, dataset_type, copy_type = Prediction, Images, NumberCopy
 
     @classmethod
-    def recognises(cls, answer):
+    def recognises(cls, first):
+        answer = first.reply.answer
         return isinstance(answer, Prediction) and np.size(answer.scores) == 1
 
     def answer_format(self, store):

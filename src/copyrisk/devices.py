@@ -1,5 +1,6 @@
 """The device that networks run on, and the rest of PyTorch's global state."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -60,3 +61,15 @@ def eigh(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The eigenvalues and eigenvectors of a symmetric matrix, for which MPS has no kernel."""
     values, vectors = torch.linalg.eigh(matrix.cpu() if matrix.is_mps else matrix)
     return values.to(matrix.device), vectors.to(matrix.device)
+
+
+def measured_speed(device: torch.device) -> float:
+    """The operations a second that a network can expect."""
+    side = 4096 if device.type == "cuda" else 512
+    matrix, times = torch.ones(side, side, device=device), []
+    for _ in range(6):
+        began = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - began)
+    # Networks reach about this share of a plain product's speed; small ones leave a GPU mostly idle.
+    return 2 * side**3 / min(times) * (0.15 if device.type == "cuda" else 0.7)

@@ -28,6 +28,18 @@ class Kind:
     students: dict[str, Student] = field(default_factory=dict)
 
 
+def _transfer(folder: str, name: str, recipe: str) -> Kind:
+    """A kind that is copied by transfer learning. The classes of its task and its page begin with `name`."""
+    return Kind(
+        f"copyrisk.tasks.{folder}.task:{name}Task",
+        f"copyrisk.tasks.{folder}.page:{name}Page",
+        {"fast": f"copyrisk.tasks.transfer.attack.fast:{recipe}"},
+        {"random": RANDOM},
+    )
+
+
+RANDOM = Student("any kind but pictures: the fast recipe with random queries", recipe="fast")
+
 # An audit sends its first query as the first kind here would. Of the kinds that recognise the answer, the last wins.
 KINDS: dict[str, Kind] = {
     "image": Kind(
@@ -46,8 +58,13 @@ KINDS: dict[str, Kind] = {
         "copyrisk.tasks.classifier.task:ClassifierTask",
         "copyrisk.tasks.classifier.page:ClassifierPage",
         {"fast": "copyrisk.tasks.classifier.attack.fast:FastRecipe"},
-        {"random": Student("classifiers: the fast recipe with random queries", recipe="fast")},
+        {"random": RANDOM},
     ),
+    "mask": _transfer("mask", "Mask", "PlaneRecipe"),
+    "map": _transfer("map", "Map", "PlaneRecipe"),
+    "embedding": _transfer("embedding", "Embedding", "VectorRecipe"),
+    "multi-label": _transfer("multi_label", "Tag", "VectorRecipe"),
+    "number": _transfer("number", "Number", "VectorRecipe"),
 }
 STUDY_FOLDERS: list[Path] = []  # that hold sweep files which can be run by name
 TRAINERS: dict[str, str] = {}  # functions that train a target, by the key that asks for them in a sweep file

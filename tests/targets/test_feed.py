@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from copyrisk import Endpoint, InputError
 from copyrisk.images.degrade import resize
 from copyrisk.images.pixels import Range, Ranges
+from copyrisk.targets.base import Flag
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.padding import crop_back
 from copyrisk.targets.postprocessing import CLIPPED, OutOfRange, Unmeasured, to_reply
@@ -73,17 +74,24 @@ def test_output_out_of_range_is_refused_or_noted():
     assert to_reply(output, image, Range(), Feed(output_range=(-1, 1))).notes == ()
 
 
+@pytest.mark.parametrize("shape", [(1, 3549, 85), (1, 512, 8, 8), (1, 75, 2, 2)])
+def test_kinds_without_a_measure_are_named(shape):
+    with pytest.raises(Unmeasured, match="detector"):
+        to_reply(np.zeros(shape, np.float32), picture(0, (32, 32)), Range(), Feed())
+
+
 @pytest.mark.parametrize(
-    ("output", "kind"),
+    ("shape", "dtype", "kept"),
     [
-        (np.zeros((1, 32, 32, 21), np.float32), "segmentation"),
-        (np.zeros((1, 32, 32), np.int64), "segmentation"),
-        (np.zeros((1, 3549, 85), np.float32), "detector"),
+        ((1, 32, 32, 21), np.float32, (32, 32, 21)),
+        ((1, 21, 9, 9), np.float32, (9, 9, 21)),
+        ((1, 32, 32), np.int64, (32, 32, 1)),
+        ((1, 1, 32, 32), np.float32, (32, 32, 1)),
     ],
 )
-def test_kinds_without_a_measure_are_named(output, kind):
-    with pytest.raises(Unmeasured, match=kind):
-        to_reply(output, picture(0, (32, 32)), Range(), Feed())
+def test_what_is_no_picture_keeps_its_values_and_its_size(shape, dtype, kept):
+    reply = to_reply(np.full(shape, 7, dtype), picture(0, (32, 32)), Range(), Feed())
+    assert reply.flags == {Flag.RAW} and reply.answer.shape == kept and (reply.answer == 7).all()
 
 
 @pytest.mark.parametrize("scale", [1, 2])

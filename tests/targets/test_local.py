@@ -119,7 +119,7 @@ def quiet(x): return 1 - x
 def nan(x): return x / 0 * 0
 def cropping(x): return x[:, :, 1:-1, 1:-1]
 def raising(x): raise ValueError("out of\\norder")
-def depth(x): return 1 + x.mean(1, keepdim=True)
+def logits(x): return x[:, :1] - x[:, 1:2]
 def nothing(x): return None
 """
 
@@ -142,7 +142,7 @@ def here(tmp_path, monkeypatch):
         ("m.py:nan --images images", 3, "NaN"),
         ("m.py:cropping --images images", 3, "whole multiple"),
         ("m.py:raising --images images", 3, "out of order"),
-        ("m.py:depth --images images", 2, "a depth map"),
+        ("m.py:logits --images images", 3, "--kind mask or --kind map"),
         ("m.py:fine --images images --input-range 255", 2, "LOW:HIGH"),
         ("--pair images images --mean 0.5", 2, "--pair has none"),
         ("m.py:nothing --images images", 3, "NoneType"),

@@ -109,7 +109,7 @@ def _attack(
 
     # The copies and the no-query baselines are scored on the test answers.
     evaluation = task.evaluation(run, store)
-    verdict = judged(task, evaluation, draws, oracles[0].up_to(top), command, progress)
+    verdict = judged(task, evaluation, draws, oracles[0].up_to(top), top < oracles[0].budget, command, progress)
     if not task.defences:
         return verdict.result
 

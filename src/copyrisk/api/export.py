@@ -16,7 +16,7 @@ from copyrisk.outputs import check_replaceable, written
 from copyrisk.runs.folder import Run, RunLike
 from copyrisk.targets.fingerprint import of_files
 
-TOLERANCE = 1e-3  # a quarter of a step in 255
+TOLERANCE = 1e-3  # a quarter of a step in 255, of the largest output if that passes 1
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def export(
         graph, generator = OnnxModule(partial), torch.Generator().manual_seed(0)
         with torch.no_grad():
             inputs = (torch.rand(shape, generator=generator) for shape in shapes)
-            difference = max(float((graph(x) - model(x)).abs().max()) for x in inputs)
+            outputs = ((graph(x), model(x)) for x in inputs)
+            difference = max(float((ours - own).abs().max() / own.abs().max().clamp(min=1)) for ours, own in outputs)
         if not difference <= TOLERANCE:
             raise InputError(f"the exported graph differs from the copy by {difference:.2g}, so it was not kept")
     return Exported(written(path), difference)

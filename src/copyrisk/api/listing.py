@@ -16,7 +16,11 @@ def available(what: str) -> dict[str, str]:
         from copyrisk.tasks.base import task_type
 
         listed = ((name, descriptions(task_type(kind).catalogue)) for name, kind in KINDS.items())
-        return {spec: f"{name}s: {text}" for name, specs in listed for spec, text in specs.items()}
+        found: dict[str, list[str]] = {}
+        for name, specs in listed:
+            for spec, text in specs.items():
+                found.setdefault(spec, []).append(f"{name}s: {text}")
+        return {spec: "; ".join(texts) for spec, texts in found.items()}
     if what == "degradations":
         from copyrisk.images.degrade import DESCRIPTIONS
 

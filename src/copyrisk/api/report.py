@@ -50,6 +50,7 @@ def _write_part(exchanges: Iterator[Exchange], folder: Path) -> None:
         query, answer = exchange.query, exchange.reply.answer
         for side, pixels in {"input": query.pixels, "output": answer, "truth": query.truth}.items():
             if pixels is not None and not isinstance(pixels, Prediction):
+                pixels = pixels.astype("float32") if pixels.dtype.kind == "f" else pixels
                 alpha = side == "output" and Flag.ALPHA in exchange.reply.flags
                 written(write_image(folder / side / f"{number:05}", [pixels], 1, tiff=False, alpha=alpha))
         if isinstance(answer, Prediction):

@@ -112,6 +112,9 @@ class Oracle:
     def names(self) -> list[str]:
         return self._store.names(self.part)[: self.budget]
 
+    def refused_names(self) -> list[str]:
+        return [name for name, _ in self._store.refusals(self.part)]
+
     def replies(self) -> list[Reply]:
         return self._store.replies(self.part)[: self.budget]
 

@@ -4,6 +4,7 @@ import json
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.feed import given_feed
 from copyrisk.cli.output import progress_display, say, show_result
 from copyrisk.errors import InputError
+from copyrisk.registry import KINDS
 from copyrisk.settings import Answers, Options, Verdict
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of an audit.")]
@@ -44,7 +46,7 @@ def audit(
     align: Annotated[bool | None, about("Correct a small shift or size mismatch in a lone pair. Default: on.")] = None,
     reuse: Annotated[Path | None, about("Fit to an earlier run's answers, and send nothing.", "RUN")] = None,
     fresh: Fresh = False,
-    kind: Annotated[str | None, about("image or classifier. Default: what the first answer shows.", "KIND")] = None,
+    kind: Annotated[str | None, about(f"One of {', '.join(KINDS)}. Default: what the answers show.", "KIND")] = None,
     trust_answers: Annotated[
         bool | None, Option("--trust-answers", help="Go on where the answers look wrong, such as one label for all.")
     ] = None,
@@ -67,7 +69,7 @@ def audit(
     draws: Annotated[int | None, about("Copies to make, each from its own queries. Default: 1.", "K")] = None,
     seed: Annotated[int | None, about("Seeds every random choice. Default: 0.", "N")] = None,
     device: DeviceName = None,
-    threshold: Annotated[float | None, about("Fidelity that counts as copied. Default: 34.15 or 0.85.", "X")] = None,
+    threshold: Annotated[float | None, about("Fidelity that counts as copied. Default: the kind's.", "X")] = None,
     price: Annotated[float | None, about("What one request costs, in your own currency.", "P")] = None,
     fail_on: Annotated[Verdict | None, about("Exit with 1 at this verdict or a more severe one.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print result.json instead of a summary.")] = False,
@@ -106,16 +108,16 @@ def _show_cost(cost: Any, as_json: bool) -> None:
     stored += ", and one of those again to check the model" * cost.checks
     parts = f"{cost.queries} for the attack and {cost.evaluation_queries} for scoring{stored}"
     say(f"Would send {'up to ' * cost.at_most}{cost.to_send} queries: {parts}. Nothing was sent.")
-    for kind, other in cost.otherwise.items():
+    for other, alike in groupby(cost.otherwise, cost.otherwise.get):
         parts = f"{other.queries} for the attack and {other.evaluation_queries} for scoring"
-        say(f"If the first answer shows the kind {kind}, up to {other.to_send} instead: {parts}.")
+        say(f"If the answers show the kind {' or '.join(alike)}, up to {other.to_send} instead: {parts}.")
 
 
 @app.command()
 def apply(
     run: RunFolder,
     path: Annotated[Path, Argument(help="An image, or a folder of them.")],
-    out: Annotated[Path, Option(metavar="DEST", help="The folder to write to, or a classifier's CSV file.")],
+    out: Annotated[Path, Option(metavar="DEST", help="The folder to write to, or a file for a table.")],
     draw: DrawNumber = 1,
     views: Views = None,
     overwrite: Overwrite = False,
@@ -137,7 +139,7 @@ def export(
     views: Views = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write an audit's copy as ONNX: with free sizes, unless it is a classifier."""
+    """Write an audit's copy as ONNX: with free sizes if it gives pictures."""
     exported = copyrisk.export(run, file, draw=draw, views=views, overwrite=overwrite)
     say(f"Wrote {exported.path}. Its output is within {exported.difference:.1g} of the copy's.")
 

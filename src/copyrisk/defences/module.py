@@ -12,14 +12,14 @@ from copyrisk.defences.stored import Replay
 from copyrisk.defences.target import DefendedTarget
 from copyrisk.images.pixels import UNIT
 from copyrisk.runs.store import Exchange, Query
-from copyrisk.targets.base import Reply, Target
+from copyrisk.targets.base import Target
 
-# From a model's first reply to the defence for its kind, and the way to read its answers.
-Recognise = Callable[[Reply], tuple[DefenceFunction, AnswerFormat]]
+# From a model's first answer to the defence for its kind, and the way to read its answers.
+Recognise = Callable[[Exchange], tuple[DefenceFunction, AnswerFormat]]
 
 
 class Defended(nn.Module):
-    """It takes float N×C×H×W in [0, 1], and gives the defended answers: images, or N×classes probabilities.
+    """It takes float N×C×H×W in [0, 1], and gives the defended answers, as a defence gets them.
 
     `model` is the network inside, if there is one, so that `to` and `eval` reach it.
     """
@@ -33,7 +33,7 @@ class Defended(nn.Module):
         queries = list(np.ascontiguousarray(x.detach().float().cpu().permute(0, 2, 3, 1)))
         if (target := self._defended) is None:  # The first answer shows the kind of model.
             first = self._target.ask(queries, UNIT)
-            defence, answers = self._recognise(first[0])
+            defence, answers = self._recognise(Exchange(Query("", queries[0]), first[0]))
             self._defended = DefendedTarget(self._target, defence, answers, self._rng)
             target = DefendedTarget(Replay(first), defence, answers, self._rng)
         replies = target.ask(queries, UNIT)

@@ -181,7 +181,7 @@ class Attempts:
                 except NotStored:  # It chose other queries this time, so it is offered only those that have answers.
                     shutil.rmtree(work)
                     outcome = climb(Oracle(store, clean.part, self.answers))
-                self._write(record, outcome)
+                self.run.record(record, outcome)
                 if not self._higher_rungs:
                     shutil.rmtree(work)
         return Outcome.model_validate_json(record.read_bytes())
@@ -232,12 +232,9 @@ class Attempts:
                 if self._higher_rungs or not is_top:
                     copy.save(stored)
                 outcome.stored, outcome.answers = str(stored.relative_to(self.folder)), len(oracle)
-                self._write(record, outcome)
+                self.run.record(record, outcome)
             outcome = Outcome.model_validate_json(record.read_bytes())
         return outcome
-
-    def _write(self, record: Path, outcome: Outcome) -> None:
-        self.run.write(record.relative_to(self.run.path), outcome.model_dump_json())
 
 
 def _rows(answers: int, attacker: Attacker) -> range:

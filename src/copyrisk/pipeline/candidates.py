@@ -1,4 +1,4 @@
-"""The kinds of model that an audit's options may be meant for, until the first answer shows which it is."""
+"""The kinds of model that an audit's options may be meant for, until the answers show which it is."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,26 +7,26 @@ from torch import nn
 
 from copyrisk.defences.base import Defence
 from copyrisk.errors import InputError, TargetError, WrongKind
-from copyrisk.images.pixels import Pixels
+from copyrisk.pipeline.checking import undecided
 from copyrisk.plugins import Reference, loaded
 from copyrisk.registry import KINDS, kind_named
+from copyrisk.runs.store import Exchange, Store
 from copyrisk.settings import INCIDENTAL, Plugin, Settings
-from copyrisk.targets.base import Prediction
 from copyrisk.targets.fingerprint import of_files, of_object
 from copyrisk.tasks.base import Task, recognised, task_type
 
 
 class Candidates:
-    """Making this checks the options, which must suit at least one kind. `stated` is a kind that is already known."""
+    """Making this checks the options, which must suit at least one kind. `likely` is what a model's file shows."""
 
-    def __init__(self, settings: Settings, module: nn.Module | None, stated: str | None) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, module: nn.Module | None, likely: str | None) -> None:
+        self._settings, self._likely = settings, likely
         self._tasks: dict[str, Task | InputError] = {}
         defences = settings.defence and tuple(map(loaded, settings.defence))
         self._ready = replace(settings, recipe=loaded(settings.recipe), defence=defences)
         self._module = module
-        known = settings.kind or stated
-        self.possible = [task for name in ([known] if known else KINDS) if isinstance(task := self._make(name), Task)]
+        names = [settings.kind] if settings.kind else _answering_like(likely) if likely else KINDS
+        self.possible = [task for name in names if isinstance(task := self._make(name), Task)]
         if not self.possible:
             errors = [error for error in self._tasks.values() if isinstance(error, InputError)]
             raise min(errors, key=lambda error: isinstance(error, WrongKind))
@@ -43,15 +43,43 @@ class Candidates:
             raise task
         return task
 
-    def shown_by(self, answer: Pixels | Prediction) -> Task:
+    def shown_by(self, first: Exchange) -> Task:
         """The user's word counts, if that kind can read the answer at all."""
         if self._settings.kind is None:
-            return self.named(recognised(answer))
+            return self.named(self._shown(first))
         task = self.named(self._settings.kind)
-        if not isinstance(answer, task.answer_type):
-            found = task_type(KINDS[recognised(answer)]).noun
+        if not isinstance(first.reply.answer, task.answer_type):
+            found = task_type(KINDS[recognised(first)]).noun
             raise TargetError(f"--kind {task.name} names {task.noun}, but the target answers like {found}")
         return task
+
+    def possible_after(self, first: Exchange) -> Task:
+        """Like `shown_by`. But if the options suit only another kind that answers so, more answers may yet show it."""
+        try:
+            return self.shown_by(first)
+        except WrongKind:
+            for task in self.possible:
+                if isinstance(first.reply.answer, task.answer_type):
+                    return task
+            raise
+
+    def settled_by(self, store: Store) -> Task:
+        """The kind that the first few stored answers show. If they leave a choice, the user must make it."""
+        place = store.first_answered()
+        assert place
+        first = store.exchange(*place)
+        if self._settings.kind:
+            return self.shown_by(first)
+        kind = self._shown(first)
+        doubt = task_type(KINDS[kind]).resemblance(store)
+        if doubt and len(doubt.kinds) > 1 and not self._settings.trust_answers:
+            raise undecided(doubt, kind)
+        return self.named(doubt.kinds[0] if doubt and len(doubt.kinds) == 1 else kind)
+
+    def _shown(self, first: Exchange) -> str:
+        """A file that says that it holds a kind with values of its own is believed."""
+        stated = self._likely and task_type(KINDS[self._likely]).raw
+        return self._likely if self._likely and stated else recognised(first)
 
     def options(self) -> dict[str, object]:
         """For the run's identity: the settings, with digests of the files and functions that they name."""
@@ -73,6 +101,12 @@ class Candidates:
             except InputError as error:
                 self._tasks[kind] = error
         return self._tasks[kind]
+
+
+def _answering_like(kind: str) -> list[str]:
+    """That kind, and then the others whose answers have the same form."""
+    form = task_type(kind_named(kind)).answer_type
+    return list(dict.fromkeys([kind, *(name for name, other in KINDS.items() if task_type(other).answer_type is form)]))
 
 
 def _digest(plugin: Plugin) -> str | None:

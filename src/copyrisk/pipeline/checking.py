@@ -19,14 +19,17 @@ def raise_doubts(doubts: Iterable[Doubt], task: Task, store: Store) -> None:
     settings, warnings = task.settings, []
     for doubt in doubts:
         if doubt.concern is Concern.KIND and not (settings.kind or settings.trust_answers):
-            raise TargetError(
-                f"{doubt.finding}, and there is no measure for that kind: to judge the model as {task.noun} all the "
-                f"same, add --kind {task.name}"
-            )
+            raise undecided(doubt, task.name)
         if doubt.concern is Concern.FAULT and not settings.trust_answers:
             raise TargetError(f"{doubt.finding}: {doubt.cause}; if the answers are right, add --trust-answers")
         warnings.append(f"The verdict may mislead, since {doubt.finding}.")
     store.warn(warnings)
+
+
+def undecided(doubt: Doubt, kind: str) -> TargetError:
+    """`kind` is the one that the model was taken for."""
+    choices = " or ".join(f"--kind {name}" for name in dict.fromkeys([*doubt.kinds, kind]))
+    return TargetError(f"{doubt.finding}, and the measure depends on that: add {choices}")
 
 
 def ask_again_for_echoes(ledger: Ledger, part: str, task: Task) -> None:

@@ -27,7 +27,7 @@ def compared(result: Result, attempts: Attempts) -> Result:
         record = run.work("defences") / f"{number}.json"
         if not record.exists():
             measured = _measure(attempts, name, defence, f"defence-{number}")
-            run.write(record.relative_to(run.path), measured.model_dump_json())
+            run.record(record, measured)
         found.append(DefenceResult.model_validate_json(record.read_bytes()))
     protecting = [one for one in found if _protects(one, result, task.metric)]
     # A defence is absurd if the copy is closer to the model than the defended service is.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from copyrisk.errors import InputError
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.freshness import needs_check
-from copyrisk.pipeline.live import Live
+from copyrisk.pipeline.live import TELLING, Live
 from copyrisk.progress import silent
 from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
@@ -41,10 +41,10 @@ def cost(live: Live, candidates: Candidates, run: Run | None) -> Cost:
     costs, objections = dict[str, Cost](), []
     for task in tasks:
         try:
-            # The first query is sent as the first kind would send it, and another may have no use for that.
-            costs[task.name] = Cost(
-                *_queries(live, task, extra=bool(costs)), stored, checks, live.may_stop and task.recipe.climbs
-            )
+            attack, tests = _queries(live, task, check=not costs)
+            if costs:  # The first queries are sent as the first kind would send them, and may be of no use to another.
+                tests += min(TELLING, next(iter(costs.values())).evaluation_queries) if task.raw else 1
+            costs[task.name] = Cost(attack, tests, stored, checks, live.may_stop and task.recipe.climbs)
         except InputError as objection:
             objections.append(objection)
     if not costs:
@@ -53,11 +53,11 @@ def cost(live: Live, candidates: Candidates, run: Run | None) -> Cost:
     return replace(first, otherwise=costs)
 
 
-def _queries(live: Live, task: Task, extra: bool) -> tuple[int, int]:
+def _queries(live: Live, task: Task, check: bool) -> tuple[int, int]:
     dataset = task.dataset(live.images, live.tests, live.target.profile, live.held_out)
-    if not extra:  # Reading every image is too slow for a kind that the model may well not be.
+    if check:  # Reading every image is too slow for a kind that the model may well not be.
         dataset.check(silent)
     # A recipe that climbs makes more queries when the images run out.
     openings = (None if task.recipe.climbs else live.opening(task, dataset, n + 1) for n in range(live.settings.draws))
     attack = sum(live.top(task, dataset) if queries is None else sum(1 for _ in queries) for queries in openings)
-    return attack, len(dataset.tests) + live.target.profile.remote + extra
+    return attack, len(dataset.tests) + live.target.profile.remote

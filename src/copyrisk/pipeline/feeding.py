@@ -26,7 +26,8 @@ class Feeding:
 
     def __init__(self, target: LocalTarget, run: Run, dataset: Callable[[], Dataset], progress: Progress) -> None:
         self._target, self._run, self._dataset, self._progress = target, run, dataset, progress
-        self._tried = False
+        self._tried: bool | None = None  # whether the target kept its own values when its feed was worked out
+        self._stated = target.feed, target.notes
 
     def settle(self, store: Store) -> None:
         """A module or function promises to follow the contract, so it gets no extra call until it breaks it."""
@@ -39,14 +40,19 @@ class Feeding:
             target.profile = replace(target.profile, exact=False)
 
     def work_out(self) -> bool:
-        """Whether that changed the feed. It is done at most once."""
+        """Whether that changed the feed. It is done once for each way of reading the answers."""
         before = self._target.feed
-        if not self._tried:
-            self._tried = True
+        if self._tried != self._target.raw:
+            self._tried = self._target.raw
+            self._target.feed, self._target.notes = self._stated
             self._progress("Trying ways to feed the model", 0)
             self._run.feed_sheet.unlink(missing_ok=True)
             work_out_feed(self._target, self._images(), self._run.feed_sheet)
         return self._target.feed != before
+
+    def reconsider(self) -> bool:
+        """A feed that was chosen by pictures or labels says nothing of a model that turns out to give neither."""
+        return self._tried is False and self.work_out()
 
     def _images(self) -> Iterator[Pixels]:
         dataset = self._dataset()

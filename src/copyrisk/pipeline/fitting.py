@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -40,7 +39,7 @@ class Fitter:
             for source in top.parent.glob(f"{top.stem}.*"):
                 with replacing(final.with_suffix(source.suffix)) as partial:
                     shutil.copyfile(source, partial)
-            self._write(record, reached)
+            self.run.record(record, reached)
         return Draw.model_validate_json(record.read_bytes())
 
     def fit(
@@ -108,8 +107,5 @@ class Fitter:
         own.rungs, own.device = [*(below.climb if below else ()), rung], current_device().type
         own.seconds, own.steps = sum(one.seconds for one in own.rungs), sum(one.steps for one in own.rungs)
         self.task.make_copy(fitted, oracle, self.store).save(path)
-        self._write(path.with_name(RECORD), own)
+        self.run.record(path.with_name(RECORD), own)
         return own
-
-    def _write(self, path: Path, draw: Draw) -> None:
-        self.run.write(path.relative_to(self.run.path), draw.model_dump_json())

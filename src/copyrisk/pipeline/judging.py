@@ -32,9 +32,18 @@ class Judged:
 
 
 def judged(
-    task: Task, evaluation: Evaluation, draws: list[Draw], oracle: Oracle, command: str, progress: Progress
+    task: Task,
+    evaluation: Evaluation,
+    draws: list[Draw],
+    oracle: Oracle,
+    stopped: bool,
+    command: str,
+    progress: Progress,
 ) -> Judged:
-    """The copies are scored as they are loaded from disk. `oracle` holds the first draw's answers."""
+    """The copies are scored as they are loaded from disk. `oracle` holds the first draw's answers.
+
+    `stopped` says whether validation ended the climb below its top.
+    """
     run, store, metric, threshold = evaluation.run, evaluation.store, task.metric, task.threshold
     progress(SCORING, 0)
     stored = (task.copy_type.load(run.copy(draw)) for draw in range(1, len(draws) + 1))
@@ -49,10 +58,11 @@ def judged(
     findings = evaluation.findings(copies, draws, best, oracle)
 
     fidelity, gain = metric.interval(scores.mean, scores.samples), _gain(task, copies, best.scores)
-    in_doubt = findings.in_doubt or any(draw.weakened for draw in draws)
     points, manifest = curve(task, evaluation, draws, scores), run.manifest()
     # A copy from fewer queries that passed proves the risk, even if the last one fell just short.
     closest = max(point.value for point in points)
+    cut_short = closest < threshold and stopped and any(rung.stop == "passed" for rung in draws[0].rungs)
+    in_doubt = findings.in_doubt or cut_short or any(draw.weakened for draw in draws)
     verdict = judge(closest, best.scores.mean, gain, threshold, metric.margin, in_doubt=in_doubt)
     details: dict[str, Any] = {findings.field_name: findings.details and findings.details.model_dump(mode="json")}
     result = Result(
@@ -77,7 +87,7 @@ def judged(
         curve=points,
         needed=Needed(queries=0) if verdict == "no-query-needed" else Needed.on(points, threshold),
         rising=gain.low is not None and rising(points, best.scores.mean, threshold, metric.margin),
-        warnings=list(dict.fromkeys([*_warnings(task, evaluation, draws, closest), *findings.warnings])),
+        warnings=list(dict.fromkeys([*_warnings(task, evaluation, draws, cut_short), *findings.warnings])),
         assumptions=[*findings.assumptions, *wording.method(metric, unit_of(task.name), len(draws))],
         public=task.public.trials,
         command=command,
@@ -98,11 +108,11 @@ def _gain(task: Task, copies: list[Scored], baseline: Scores) -> Estimate:
     return estimate(metric.name, ours.mean - free.mean, ours.samples - free.samples, metric.fewest)
 
 
-def _warnings(task: Task, evaluation: Evaluation, draws: list[Draw], closest: float) -> Iterator[str]:
-    if closest < task.threshold and not task.settings.queries and any(one.stop == "passed" for one in draws[0].rungs):
+def _warnings(task: Task, evaluation: Evaluation, draws: list[Draw], cut_short: bool) -> Iterator[str]:
+    if cut_short:
         yield (
             "The copy passed the threshold on held-out images of --images, but not on the test images, which seem to "
-            "be harder. An attacker with more queries, or with images like the tests, may pass there too."
+            "be harder. An attacker with more queries may pass there too: repeat the command with a higher --queries."
         )
     for draw in draws:
         yield from draw.warnings

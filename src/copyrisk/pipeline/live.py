@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
-import numpy as np
-
 from copyrisk.attacks.oracle import SENDING, Oracle
 from copyrisk.errors import CopyriskError, InputError, TargetError
 from copyrisk.images.generated import fingerprint_pictures, means_generated
@@ -16,8 +14,10 @@ from copyrisk.pipeline.attempts import try_defences
 from copyrisk.pipeline.candidates import Candidates
 from copyrisk.pipeline.checking import ask_again_for_echoes
 from copyrisk.pipeline.feeding import Feeding
+from copyrisk.pipeline.replanning import replanning
 from copyrisk.pipeline.source import AnswerSource, images_digest
 from copyrisk.progress import Progress
+from copyrisk.registry import kind_named
 from copyrisk.runs import facts
 from copyrisk.runs.folder import Run
 from copyrisk.runs.ledger import Ledger
@@ -28,10 +28,12 @@ from copyrisk.settings import Settings
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.load import Model, open_target
 from copyrisk.targets.local import LocalTarget, Misfed
-from copyrisk.tasks.base import Task
+from copyrisk.tasks.base import Task, task_type
 from copyrisk.tasks.dataset import Dataset
 
 RECALLED = 16  # exchanges of each part, from which a resumed run learns what answers look like
+ASKING = "Asking for test answers"
+TELLING = 24  # test answers that settle the kind of model, before the others are bought
 
 
 class Live(AnswerSource):
@@ -62,13 +64,19 @@ class Live(AnswerSource):
 
     def resume(self, store: Store) -> None:
         """How many images are held out may depend on --queries, but the test stays as it is when that is raised."""
-        if store.get(facts.KIND):
+        if (kind := store.get(facts.KIND)) and self.settings.kind in (None, kind):
             self.held_out = store.planned(TEST) or None
 
     def settle_feed(self, run: Run, store: Store, candidates: Candidates, progress: Progress) -> None:
+        held, named = store.get(facts.KIND), self.settings.kind
         if isinstance(self.target, LocalTarget):
             self._feeding = Feeding(self.target, run, partial(self._dataset_with_most_tests, candidates), progress)
+        if kind := (held if store.get(facts.CHECKED) else named or held) or self.kind:
+            self.target.keep_values(task_type(kind_named(kind)).raw)
+        if self._feeding:
             self._feeding.settle(store)
+        if named and named != held and (place := store.first_answered()) and not _is_settled(run, store):
+            self._become(candidates.shown_by(store.exchange(*place)), store, progress)
 
     def check_unchanged(self, run: Run, store: Store) -> None:
         if not run.finished and (damaged := store.drop_damaged()):
@@ -77,9 +85,7 @@ class Live(AnswerSource):
 
     def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         progress("Reading images", 0)
-        for part in store.parts():
-            for exchange in islice(store.exchanges(part), RECALLED):
-                self.target.expect(exchange.query.pixels, exchange.reply)
+        self._recall(store)
         try:
             return self._ask_tests(store, candidates, progress)
         except Misfed:  # These answers were free, and are of the wrong function.
@@ -133,10 +139,23 @@ class Live(AnswerSource):
         freshness.ask_twice(self.ledger, *self._first_answer(), counted=self.target.profile.remote)
         with self._discarding_free_answers(store):
             try_defences(task, store)  # One that cannot work is found before the test answers are paid for.
-        self.ledger.buy(TEST, "Asking for test answers")
+        if not (store.get(facts.RECOGNISED) or store.get(facts.CHECKED) or store.get(facts.GATHERED)):
+            self.ledger.buy(TEST, ASKING, most=max(TELLING - store.answered(TEST), 0))
+            with self._discarding_free_answers(store), store.transaction():
+                if (shown := candidates.settled_by(store)) is not task:
+                    self._become(shown, store, progress)
+                store.set(facts.RECOGNISED, True)
+            if shown is not task:
+                return self._ask_tests(store, candidates, progress)
+        self.ledger.buy(TEST, ASKING)
         if self.dataset.tests and not store.answered(TEST):
             raise TargetError(f"every test image was refused: {store.refusals(TEST)[-1][1]}")
         return task
+
+    def _recall(self, store: Store) -> None:
+        for part in sorted(set(store.parts()) - {FIRST, REPEAT}):
+            for exchange in islice(store.exchanges(part), RECALLED):
+                self.target.expect(exchange.query.pixels, exchange.reply)
 
     def _dataset(self, task: Task) -> Dataset:
         if task.name not in self._datasets:
@@ -146,13 +165,13 @@ class Live(AnswerSource):
     def _check_budget(self, task: Task) -> None:
         if self.target.profile.remote and self.may_stop and not (dataset := self._dataset(task)).unasked:
             raise InputError(
-                f"{self.name} is {task.noun}, which takes many requests to copy: say how many it may get, such as "
-                f"--queries {dataset.budget()}, besides {len(dataset.tests):,} for scoring"
+                f"{self.name} answers like {task.noun}, which takes many requests to copy: say how many it may get, "
+                f"such as --queries {dataset.budget()}, besides {len(dataset.tests):,} for scoring"
             )
 
     def _dataset_with_most_tests(self, tasks: Iterable[Task]) -> Dataset:
         datasets, objections = [], []
-        for task in tasks:
+        for task in {task.dataset_type: task for task in tasks}.values():
             try:
                 datasets.append(self._dataset(task))
             except InputError as objection:
@@ -163,26 +182,37 @@ class Live(AnswerSource):
 
     def _find_kind(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
         """Plan for the first kind that the images and options suit, and plan again if the answer shows another."""
-        if len(candidates.possible) == 1:
+        if len({task.answer_type for task in candidates}) == 1:
             self._check_budget(candidates.possible[0])
         planned = self._open(store, candidates, progress)
-        place = self._first_answer()
-        first = store.exchange(*place)
-        task = candidates.shown_by(first.reply.answer)
+        self._keep_values(planned)
+        task = candidates.possible_after(store.exchange(*self._first_answer()))
+        if task is planned:
+            self._check_budget(task)
+            self._record_kind(task, store)
+        else:
+            self._become(task, store, progress)
+        return task
+
+    def _become(self, task: Task, store: Store, progress: Progress) -> None:
+        """Plan anew, for another kind."""
         self._check_budget(task)
+        if self._keep_values(task):
+            store.drop(store.parts())
+        with replanning(store, task.raw):
+            self._open(store, [task], progress)
+            self._record_kind(task, store)
+        self._recall(store)
+
+    def _keep_values(self, task: Task) -> bool:
+        """Have the target answer as this kind needs. Returns whether that has changed how it is fed."""
+        self.target.keep_values(task.raw)
+        return bool(self._feeding and self._feeding.reconsider())
+
+    def _record_kind(self, task: Task, store: Store) -> None:
         with store.transaction():
-            if task is not planned:
-                store.add(FIRST, [first.query])
-                store.move_answer(place, (FIRST, 0))
-                store.drop(part for part in store.parts() if part not in (FIRST, REPEAT))
-                store.set(facts.WARNINGS, None)
-                self._open(store, [task], progress)
-                if np.array_equal(first.query.pixels, store.query(TEST, 0).pixels):
-                    store.move_answer((FIRST, 0), (TEST, 0))
-                    store.drop([FIRST])
             store.set(facts.KIND, task.name)
             store.set(facts.FEED, self.target.describe().feed)
-        return task
 
     def _open(self, store: Store, tasks: Iterable[Task], progress: Progress) -> Task:
         """Read the images for the first of these tasks that they suit, and write down what it will ask."""
@@ -240,9 +270,15 @@ class Live(AnswerSource):
             raise
 
 
+def _is_settled(run: Run, store: Store) -> bool:
+    """Whether the attack has begun, so that the kind can no longer change."""
+    return bool(run.finished or store.get(facts.CHECKED) or store.get(facts.GATHERED))
+
+
 def _forget(store: Store) -> None:
     """Drop the answers, with all that was learned from them."""
     store.drop(store.parts())
     store.set(facts.KIND, None)
+    store.set(facts.RECOGNISED, None)
     store.set(facts.NOISE, None)
     store.set(facts.WARNINGS, None)

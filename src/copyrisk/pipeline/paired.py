@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from copyrisk.errors import InputError
+from copyrisk.images.decoding import load_with_alpha
 from copyrisk.images.pairs import match_pairs
 from copyrisk.images.sources import Source
 from copyrisk.pipeline.candidates import Candidates
@@ -12,10 +13,13 @@ from copyrisk.pipeline.source import AnswerSource, images_digest
 from copyrisk.progress import Progress
 from copyrisk.runs import facts
 from copyrisk.runs.manifest import Identity
-from copyrisk.runs.parts import draw_part
-from copyrisk.runs.store import Store
+from copyrisk.runs.parts import TEST, draw_part
+from copyrisk.runs.store import Query, Store
 from copyrisk.settings import Settings
+from copyrisk.targets.base import Flag, Reply
 from copyrisk.tasks.base import Pairs, Task
+
+TELLING, TELLING_SIDE = 8, 512  # pairs that show the kind of model, and pixels a side to which they are thinned
 
 
 def test_folders(test: Source) -> tuple[Path, Path]:
@@ -37,14 +41,32 @@ class Paired(AnswerSource):
         self.identity = Identity(images=images_digest(chain(*self.pairs)), test=tests)
 
     def gather(self, store: Store, candidates: Candidates, progress: Progress) -> Task:
-        task = candidates.named(store.get(facts.KIND) or candidates.possible[0].name)
-        if not store.get(facts.GATHERED) or store.answered(draw_part(1)) < (self.settings.queries or 0):
-            progress("Reading pairs", 0)
+        progress("Reading pairs", 0)
+        held = store.get(facts.KIND)
+        if held and not store.get(facts.CHECKED) and self.settings.kind not in (None, held):
+            store.drop(store.parts())
+            held = None
+        task = candidates.named(held) if held else self._recognised(store, candidates)
+        if not held or store.answered(draw_part(1)) < (self.settings.queries or 0):
             with store.transaction():
                 task.store_pairs(self.pairs, self.tests, store)
                 store.set(facts.KIND, task.name)
                 store.set(facts.SOURCE, "pairs")
                 self.finish(store)
+        return task
+
+    def _recognised(self, store: Store, candidates: Candidates) -> Task:
+        """Thinned pairs stand in for test answers meanwhile. A lone pair can only be audited as a picture."""
+        if self.settings.kind or (len(self.pairs) == 1 and not self.tests):
+            return candidates.possible[0]
+        with store.transaction():
+            for before, after in (self.tests or self.pairs)[:TELLING]:
+                query, (answer, alpha) = before.load(), load_with_alpha(after.load)
+                step = -(-max(query.shape[:2]) // TELLING_SIDE)
+                reply = Reply(answer[::step, ::step], flags=frozenset([Flag.ALPHA] * alpha))
+                store.add(TEST, [Query(before.name, query[::step, ::step])], [reply])
+            task = candidates.settled_by(store)
+            store.drop([TEST])
         return task
 
 

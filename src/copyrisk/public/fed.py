@@ -9,7 +9,7 @@ from copyrisk.networks.embedded import Embedded
 from copyrisk.public.framing import Framing, resized
 from copyrisk.public.signature import Signature
 from copyrisk.settings import Size
-from copyrisk.targets.base import Prediction
+from copyrisk.targets.base import Flag, Prediction, Reply
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.local import LocalTarget
 from copyrisk.targets.padding import padded_size
@@ -37,13 +37,13 @@ class Asked(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         replies = self._ask(list(x.detach().float().cpu().permute(0, 2, 3, 1).numpy()))
-        return torch.stack([_as_tensor(reply.answer) for reply in replies]).to(x.device)
+        return torch.stack([_as_tensor(reply) for reply in replies]).to(x.device)
 
 
-def _as_tensor(answer: Pixels | Prediction) -> Tensor:
-    if isinstance(answer, Prediction):
+def _as_tensor(reply: Reply) -> Tensor:
+    if isinstance(answer := reply.answer, Prediction):
         return torch.tensor(answer.scores)
-    return torch.tensor(UNIT.to_unit(answer)).permute(2, 0, 1)
+    return torch.tensor(answer.astype(np.float32) if Flag.RAW in reply.flags else UNIT.to_unit(answer)).permute(2, 0, 1)
 
 
 class Fed(nn.Module):
@@ -68,9 +68,10 @@ class Fed(nn.Module):
         scaling = Feed(channel_order=feed.channel_order).over(feed.scaling)
         ends = to_input([np.full((1, 1, own.inputs), value, np.float32) for value in (0, 1)], UNIT, scaling)
         self._measure("", ends.reshape(2, -1))
-        if own.scale:
+        if own.scale or own.grid:
             places = as_image(np.arange(output.size).reshape(output.shape), feed.input_size or size, feed)
             self.channels_last = bool(places[0, 0, -1] == own.outputs - 1)
+        if own.scale:
             ends = np.arange(2, dtype=output.dtype).repeat(own.outputs).reshape(2, 1, -1)
             self._measure("answer_", to_unit(ends, UNIT.known["float32"], feed)[:, 0])
 
@@ -91,13 +92,15 @@ class Fed(nn.Module):
 
     def _answer(self, x: Tensor) -> Tensor:
         own, feed, fed = self.own, self.feed, self._fed(x)
-        if not own.scale:
+        if not (own.scale or own.grid):
             return self.network(fed, [own.outputs])
-        size = [x.shape[2] * own.scale, x.shape[3] * own.scale]
+        size = own.grid or [x.shape[2] * own.scale, x.shape[3] * own.scale]
         if self.channels_last:
             y = self.network(fed, [*size, own.outputs]).permute(0, 3, 1, 2)
         else:
             y = self.network(fed, [own.outputs, *size])
+        if own.grid:
+            return y
         y = y[:, self.answer_order] if feed.channel_order == "bgr" else y
         return y.sigmoid() if feed.output_range == "logits" else y * self.answer_gain + self.answer_offset
 

@@ -1,6 +1,7 @@
 """A public model as the tasks see it."""
 
 import copy
+import hashlib
 import tempfile
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from copyrisk.atomic import replacing
 from copyrisk.devices import isolated, on_device
 from copyrisk.images.pixels import LUMA
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
@@ -21,7 +23,7 @@ from copyrisk.tensors import MULTIPLES
 
 
 class PublicModel(nn.Module):
-    """Takes float N×C×H×W in [0, 1]. Gives pictures in the same convention, not clipped, or N×classes scores.
+    """Takes float N×C×H×W in [0, 1]. Gives pictures in the same convention, not clipped, or its own numbers or planes.
 
     The scores are the publisher's own, so they may be logits or probabilities. `classes` names them, if the model
     does. To fine-tune one, train a deep copy of it. Its normalisation statistics stay fixed, and dropout stays off.
@@ -77,6 +79,16 @@ class PublicModel(nn.Module):
                 return True
             network.example = None
         return self._exports()
+
+    def graph(self, example: Tensor, folder: Path) -> bytes:
+        """Its ONNX file for images like these two, or nothing. That takes seconds, so it is kept in `folder`."""
+        path = folder / f"public-{hashlib.sha256(self.name.encode(errors='replace')).hexdigest()[:12]}.onnx"
+        if not path.exists():
+            with replacing(path) as partial:
+                partial.touch()
+                if self.exportable:
+                    export_onnx(copy.deepcopy(self).cpu(), example, partial, free_size=False)
+        return path.read_bytes()
 
     def _exports(self) -> bool:
         """It is tried at other sizes than it was exported at, one of which needs no padding."""

@@ -24,11 +24,15 @@ Suits = Callable[[Signature], bool]
 
 
 class PublicModels:
-    """Call it to get those that suit a task. The first call settles them, and later ones return the same modules."""
+    """Call it to get those that suit a task. The first call settles them, and later ones return the same modules.
 
-    def __init__(self, named: Sequence[Public] = ()) -> None:
+    With `raw`, they give their own values and not pictures or classes. No default is of that sort.
+    """
+
+    def __init__(self, named: Sequence[Public] = (), raw: bool = False) -> None:
+        self._raw = raw
         self._named = [model for model in named if model != NO_DEFAULTS]
-        self._defaults = defaults() if len(self._named) == len(named) else []
+        self._defaults = defaults() if len(self._named) == len(named) and not raw else []
         self._models: list[PublicModel] | None = None
         self._trials: list[PublicTrial] = []
 
@@ -38,7 +42,8 @@ class PublicModels:
         This may download, so call it before a fit's clock starts. A model that fails is recorded and left out.
         """
         if self._models is None:
-            self._models, sample = [], _sample(images) if self._named or self._defaults else []
+            side = 2 * LARGEST_SIDE if self._raw else LARGEST_SIDE  # Those models are held to the sample's size.
+            self._models, sample = [], _sample(images, side=side) if self._named or self._defaults else []
             with isolated():
                 for offer in [*self._offers, *self._fetched(sample, suits)] if sample else []:
                     self._models += self._tried(offer, sample, suits)
@@ -59,7 +64,7 @@ class PublicModels:
         """Raise `InputError` if a model that the user named gives neither pictures nor scores."""
         named = [offer.target for offer in self._offers if offer.target and offer.trial.origin == "named"]
         for image in _sample(images, 1) if named else []:
-            for target in named:
+            for target in map(copy.copy, named):
                 try:
                     signature_of(target, image)
                 except CopyriskError as error:
@@ -67,7 +72,11 @@ class PublicModels:
 
     @cached_property
     def _offers(self) -> list[Offer]:
-        return [offer for model in self._named for offer in offers(model)]
+        found = [offer for model in self._named for offer in offers(model)]
+        for offer in found:
+            if offer.target:
+                offer.target.keep_values(self._raw)
+        return found
 
     def _fetched(self, sample: Sequence[Pixels], suits: Suits) -> Iterator[Offer]:
         return (each.fetch() for each in self._defaults if suits(each.signature.on(sample[0].shape[2])))
@@ -109,11 +118,11 @@ class PublicModels:
         return next(each for n in range(1, len(taken) + 2) if (each := name + f" ({n})" * (n > 1)) not in taken)
 
 
-def _sample(images: Iterable[Tensor], most: int = MOST_IMAGES) -> list[Pixels]:
+def _sample(images: Iterable[Tensor], most: int = MOST_IMAGES, side: int = LARGEST_SIDE) -> list[Pixels]:
     """As many as probing can use. Large ones are thinned."""
     sample: list[Pixels] = []
     for image in images:
-        step = -(-max(image.shape[-2:]) // LARGEST_SIDE)
+        step = -(-max(image.shape[-2:]) // side)
         sample.append(to_array(image.detach().reshape(1, *image.shape[-3:]))[::step, ::step].copy())
         pixels = sum(each[..., 0].size for each in sample)
         if len(sample) >= most or (len(sample) >= FEWEST_IMAGES and pixels >= LABEL_PIXELS):

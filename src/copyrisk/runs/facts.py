@@ -17,6 +17,7 @@ class Fact(Generic[T]):
 
 
 KIND: Fact[str] = Fact("kind", str)  # set once the first answer has shown it
+RECOGNISED: Fact[bool] = Fact("recognised", bool)  # whether more answers, or the user, have settled the kind
 SOURCE: Fact[Origin] = Fact("source", Origin)
 GENERATED: Fact[bool] = Fact("generated", bool)  # whether the attack had only made pictures
 RANGES: Fact[Ranges] = Fact("ranges", Ranges)  # of the queries

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from copyrisk.atomic import PARTIAL, replacing
 from copyrisk.errors import InputError
@@ -135,6 +135,9 @@ class Run:
         with replacing(self.path / name) as partial:
             partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
+    def record(self, path: Path, record: BaseModel) -> None:
+        self.write(path.relative_to(self.path), record.model_dump_json())
+
     @contextmanager
     def claimed(self, target: str, identity: Identity, *, fresh: bool = False) -> Iterator[Store]:
         """Hold the folder for a new run or for the same one again, and open its ledger.
@@ -183,7 +186,7 @@ class Run:
         if not self.raised_by(identity):
             return
         if self.finished:
-            self.write(self._earlier_result.relative_to(self.path), self.result().model_dump_json())
+            self.record(self._earlier_result, self.result())
             (self.path / "result.json").unlink()
         for stale in (self.path / "report.html", *self.work("").glob("*/fit.json")):
             stale.unlink(missing_ok=True)

@@ -2,7 +2,8 @@
 
 TEST = "test"
 REPEAT = "repeat"  # the one query that a service gets twice, to see whether it answers alike
-FIRST = "first"  # the query that showed the kind of model, if the test had no use for it
+FIRST = "first"  # the queries that showed the kind of model, if the test had no use for them
+MOVING = "moving"  # those same queries, within the transaction that plans for another kind
 CHECK = "check"  # the latest query that was asked again to check the target, which is not counted
 DRAWS = "draw-*"  # a pattern for the attack's parts
 

@@ -20,7 +20,7 @@ from copyrisk.images.pixels import Pixels, digest
 from copyrisk.runs.facts import WARNINGS, Fact
 from copyrisk.runs.migration import migrate_ledger
 from copyrisk.runs.packing import pack, pack_reply, unpack, unpack_reply
-from copyrisk.runs.parts import CHECK, REPEAT
+from copyrisk.runs.parts import CHECK, FIRST, REPEAT
 from copyrisk.runs.schema import LEDGER_FORMAT
 from copyrisk.targets.base import Reply
 
@@ -185,9 +185,9 @@ class Store:
         return [part for (part,) in self._rows("SELECT DISTINCT part FROM queries WHERE part != ? ORDER BY 1", CHECK)]
 
     def first_answered(self) -> tuple[str, int] | None:
-        """The part and position of the earliest answer that is no repeat."""
-        sql = "SELECT part, position FROM answers WHERE part NOT IN (?, ?) ORDER BY sequence LIMIT 1"
-        return next(iter(self._rows(sql, REPEAT, CHECK)), None)
+        """The part and position of the earliest answer to a test or to the attack."""
+        sql = "SELECT part, position FROM answers WHERE part NOT IN (?, ?, ?) ORDER BY sequence LIMIT 1"
+        return next(iter(self._rows(sql, REPEAT, CHECK, FIRST)), None)
 
     def positions(self, part: str) -> list[int]:
         """Those of the answered queries. `names`, `true_labels`, `replies` and `exchanges` follow this list."""
@@ -206,13 +206,16 @@ class Store:
         return Query(name, pixels, truth, label, origin)
 
     def exchange(self, part: str, position: int) -> Exchange:
-        reply = self._read(f"answer {position + 1} of {part}", unpack_reply, *self._reply_row(part, position))
-        return Exchange(self.query(part, position), reply)
+        return Exchange(self.query(part, position), self._reply(part, position))
 
     def replies(self, part: str) -> list[Reply]:
         """All of them, without their queries. This is for small answers."""
         rows = self._rows(f"SELECT position, {REPLY} FROM answers WHERE part = ? ORDER BY position", part)
         return [self._read(f"answer {position + 1} of {part}", unpack_reply, *row) for position, *row in rows]
+
+    def each_reply(self, part: str, most: int | None = None) -> Iterator[Reply]:
+        """The first `most`, without their queries, loaded one at a time."""
+        return (self._reply(part, position) for position in self.positions(part)[:most])
 
     def exchanges(self, part: str) -> Iterator[Exchange]:
         """The answered queries of a part, in order, loaded one at a time."""
@@ -232,6 +235,9 @@ class Store:
     def _answered_column(self, column: str, part: str) -> list[Any]:
         sql = f"SELECT {column} FROM answers JOIN queries USING (part, position) WHERE part = ? ORDER BY position"
         return [value for (value,) in self._rows(sql, part)]
+
+    def _reply(self, part: str, position: int) -> Reply:
+        return self._read(f"answer {position + 1} of {part}", unpack_reply, *self._reply_row(part, position))
 
     def _reply_row(self, part: str, position: int) -> Any:
         (row,) = self._rows(f"SELECT {REPLY} FROM answers WHERE part = ? AND position = ?", part, position)

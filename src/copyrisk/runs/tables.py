@@ -10,11 +10,14 @@ from copyrisk.atomic import replacing
 FORMULA = re.compile(r"(?!-\d+\Z)(\s*[=+\-@]|[\t\r\n])")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Path:
-    """A cell that would be read as a formula gets an apostrophe in front."""
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
+    """Text that would be read as a formula gets an apostrophe in front."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows([f"'{cell}" if FORMULA.match(cell) else cell for cell in row] for row in rows)
+        writer.writerows(map(_guarded, row) for row in [header, *rows])
     return path
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -14,7 +14,7 @@ from copyrisk.targets.feed import Feed
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """A classifier's answer.
+    """A classifier's answer, or any other list of labels or numbers.
 
     `labels` alone is a winner or a ranking, best first. `scores` alone are logits or probabilities of
     classes 0, 1, 2 and so on. With both, each score belongs to the label at the same place.
@@ -40,6 +40,8 @@ class Flag(StrEnum):
     RESIZED = "resized"  # The service's answers are no whole multiple of its queries' size.
     ALPHA = "alpha"  # The last channel of the picture is its transparency.
     REPLACES_FIRST = "replaces-first"  # The service's first answer had the wrong scale, and this one is right.
+    RAW = "raw"  # It holds the model's own values at the model's own size, and spans the whole query.
+    CONVERTED = "converted"  # It was read as a picture or a class, and its own values would differ.
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Profile:
     batch: int = 1  # most images in one call
     concurrency: int = 1  # most calls at a time, each from its own thread
     remote: bool = False
-    kind: str | None = None  # if it can be told without a query
+    kind: str | None = None  # the likeliest, if that can be told without a query
     feed: Feed | None = None  # absent for a service that takes image files
     exact: bool = False  # whether the model cannot change unless `fingerprint` or `side_files` does
     side_files: str | None = None  # a digest of the other files that hold its weights
@@ -97,6 +99,10 @@ class Target(Protocol):
 
     def expect(self, query: Pixels, reply: Reply) -> None:
         """Recall an exchange from before the run was resumed."""
+        return
+
+    def keep_values(self, raw: bool) -> None:
+        """With `raw`, answers keep the model's own values and size, and are not read as pictures or classes."""
         return
 
     def keep_jobs_in(self, jobs: Jobs) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,16 @@ from copyrisk.targets.local import LocalTarget
 from copyrisk.targets.stated.preprocessor import from_preprocessor
 
 BATCH = 16
+# The kind of a Hugging Face model and its output that is the answer, by a pattern for its class's name.
+HEADS = {
+    "ForImageClassification": ("classifier", "logits"),
+    "ForImageSuperResolution$": ("image", "reconstruction"),
+    "ForSemanticSegmentation$": ("mask", "logits"),
+    "ForDepthEstimation$": ("map", "predicted_depth"),
+    "VisionModelWithProjection$": ("embedding", "image_embeds"),
+    "Model$": ("embedding", "pooler_output"),
+}
+PROBLEMS = {"multi_label_classification": "multi-label", "regression": "number"}
 
 Preprocess = Callable[[Image.Image], Tensor]
 
@@ -57,7 +68,8 @@ def open_timm(name: str) -> HubTarget:
         model = timm.create_model(name, pretrained=True).eval().to(current_device())
     config = timm.data.resolve_model_data_config(model)
     feed, channels = Feed(UNIT, tuple(config["mean"]), tuple(config["std"])), config["input_size"][0]
-    profile = Profile(f"timm:{name}", of_object(model), channels, batch=BATCH, kind="classifier", feed=feed, exact=True)
+    kind = "classifier" if model.num_classes else "embedding"
+    profile = Profile(f"timm:{name}", of_object(model), channels, batch=BATCH, kind=kind, feed=feed, exact=True)
     target = HubTarget(model, timm.data.create_transform(**config), profile)
     target.origin = model
     if subset := timm.data.infer_imagenet_subset(model):
@@ -74,10 +86,11 @@ def open_hugging_face(name: str) -> LocalTarget:
     with _loading(f"hf:{name}"):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     architecture = (config.architectures or [config.model_type])[0]
-    classifier = "ForImageClassification" in architecture
-    if not (classifier or architecture.endswith("ForImageSuperResolution")):
-        backbone = ", which gives embeddings" * architecture.endswith("Model")
-        raise InputError(f"hf:{name} is a {architecture}{backbone}: only pictures and classes are audited")
+    head = next((head for head in HEADS if re.search(head, architecture)), None)
+    if head is None or hasattr(config, "text_config"):
+        raise InputError(f"hf:{name} is a {architecture}, whose answers cannot be read: wrap it in file.py:name")
+    kind, output = HEADS[head]
+    kind = PROBLEMS.get(getattr(config, "problem_type", None) or "", kind) if kind == "classifier" else kind
     with _loading(f"hf:{name}"):
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         model = getattr(transformers, architecture).from_pretrained(name).eval().to(current_device())
@@ -90,16 +103,19 @@ def open_hugging_face(name: str) -> LocalTarget:
         exact=True,
     )
 
-    network = _Transformer(model, "logits" if classifier else "reconstruction")
+    network = _Transformer(model, output)
 
     def preprocess(image: Image.Image) -> Tensor:
         return processor(image, return_tensors="pt").pixel_values[0]
 
-    if classifier:
-        target: LocalTarget = HubTarget(network, preprocess, replace(profile, batch=BATCH, kind="classifier"))
-        target.classes = tuple(name for _, name in sorted(config.id2label.items()))
+    if kind == "image":
+        target = LocalTarget(network, replace(profile, kind=kind))
     else:
-        target = LocalTarget(network, replace(profile, kind="image"))
+        target = HubTarget(network, preprocess, replace(profile, batch=BATCH, kind=kind))
+    if kind == "classifier":
+        target.classes = tuple(name for _, name in sorted(config.id2label.items()))
+    if kind in ("mask", "map") and target.profile.crops:
+        raise InputError(f"hf:{name} crops its images, so its answers do not span them: wrap it in file.py:name")
     target.origin = network
     return target
 

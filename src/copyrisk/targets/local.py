@@ -1,4 +1,4 @@
-"""A model in this process: a function from a batch of images to pictures or class scores."""
+"""A model in this process: a function from a batch of images to its answers."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from copyrisk.errors import CopyriskError, InputError, TargetError, brief
 from copyrisk.images.pixels import Pixels, Ranges, size_text
 from copyrisk.settings import Size
-from copyrisk.targets.base import Prediction, Profile, Reply, Target
+from copyrisk.targets.base import Flag, Prediction, Profile, Reply, Target
 from copyrisk.targets.feed import Feed
 from copyrisk.targets.outputs import Outputs, named, possible_answers
 from copyrisk.targets.padding import padded_size, whole_scale
@@ -44,6 +44,7 @@ class LocalTarget(Target):
         self.notes: tuple[str, ...] = ()  # on how the feed was found, which go with each reply
         self.origin: Callable[[Tensor], Any] | Path | None = None  # the PyTorch code or ONNX file that `model` runs
         self.classes: tuple[str, ...] | None = None  # their names, if the publisher gives any
+        self.raw = False  # whether answers keep their own values
         self.model = model
         self._multiple = 1
         self._takes_batches: bool | None = None  # until one image has been answered alone
@@ -55,6 +56,9 @@ class LocalTarget(Target):
     @feed.setter
     def feed(self, feed: Feed) -> None:
         self.profile = replace(self.profile, feed=feed, size=feed.input_size or self.profile.size)
+
+    def keep_values(self, raw: bool) -> None:
+        self.raw = raw
 
     def ask(self, queries: Sequence[Pixels], ranges: Ranges) -> list[Reply]:
         """At the images' own size if the model takes it, else with the least padding that it does take."""
@@ -112,15 +116,16 @@ class LocalTarget(Target):
         found = self.outputs(sent, ranges, self.feed)
         name = self._answer_name(found[0], self.feed.input_size or (height, width))
         replies = [
-            to_reply(outputs[name], query, ranges.of(query), self.feed, padded)
+            to_reply(outputs[name], query, ranges.of(query), self.feed, padded, self.raw)
             for outputs, query in zip(found, queries, strict=True)
         ]
         for reply in replies:
-            if not (isinstance(reply.answer, Prediction) or whole_scale(size, reply.answer.shape[:2])):
-                coarse = "; a coarse depth map or mask has no measure" * (reply.answer.shape[2] not in (3, 4))
+            is_picture = Flag.RAW not in reply.flags
+            if is_picture and not (isinstance(reply.answer, Prediction) or whole_scale(size, reply.answer.shape[:2])):
                 raise Unusable(
                     f"answered an image of {height}×{width} with shape {list(found[0][name].shape)}",
-                    f"a picture must have the query's size or a whole multiple of it{coarse}",
+                    "a picture must have the query's size or a whole multiple of it; if it is no picture, give --kind "
+                    "map or --kind mask",
                 )
         return replies
 

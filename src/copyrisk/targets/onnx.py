@@ -54,6 +54,7 @@ def open_onnx(path: Path, feed: Feed) -> LocalTarget:
 
 
 def _kind(output: Sequence[int | str | None]) -> str | None:
+    """The commonest of the kinds that have such an output."""
     if len(output) in (1, 2):
         return "classifier"
     return "image" if len(output) == 4 and output[1:].count(1) < 2 else None

@@ -14,15 +14,14 @@ from copyrisk.attacks.recipe import Fitted, FunctionRecipe, Recipe
 from copyrisk.defences.base import Attacker, DefenceFunction
 from copyrisk.defences.specs import Catalogue, chosen
 from copyrisk.errors import InputError, WrongKind
-from copyrisk.images.pixels import Pixels
 from copyrisk.images.sources import Entry, Source
 from copyrisk.public.models import PublicModels
 from copyrisk.registry import KINDS, Kind, Student, load
 from copyrisk.runs.folder import Run
-from copyrisk.runs.store import Store
+from copyrisk.runs.store import Exchange, Store
 from copyrisk.runs.verdict import Metric
 from copyrisk.settings import Settings, plugin_name
-from copyrisk.targets.base import Prediction, Profile
+from copyrisk.targets.base import Profile
 from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.dataset import Dataset
 from copyrisk.tasks.doubts import Doubt
@@ -42,6 +41,7 @@ class Task(ABC):
     answer_type: ClassVar[type]  # of the stored answers that it can read
     dataset_type: ClassVar[type[Dataset]]
     copy_type: ClassVar[type[Copy]]
+    raw: ClassVar[bool] = False  # whether it needs the model's own values, and not pictures or classes made of them
     catalogue: ClassVar[Catalogue] = {}  # its built-in defences
     seconds: ClassVar[float] = 20  # that a user's own recipe is offered, unless the user says otherwise
     most_repeats: ClassVar[int] = 2  # of one query by an attacker who averages, since each costs distinct images
@@ -49,7 +49,7 @@ class Task(ABC):
     def __init__(self, name: str, settings: Settings, module: nn.Module | None = None) -> None:
         self.name, self.settings = name, settings
         self.defences = chosen(settings.defence or (), self.catalogue, self.noun)
-        self.public = PublicModels(settings.public or ())  # Call it with the attack's images and a test of what suits.
+        self.public = PublicModels(settings.public or (), self.raw)
         self.recipe = self._recipe()
 
     @property
@@ -57,9 +57,14 @@ class Task(ABC):
         return self.settings.threshold or self.metric.threshold
 
     @classmethod
-    def recognises(cls, answer: Pixels | Prediction) -> bool:
-        """Whether a model that gives this answer is of this kind, if the user has not named one."""
-        return isinstance(answer, cls.answer_type)
+    def recognises(cls, first: Exchange) -> bool:
+        """Whether a model that gives this answer is of this kind, as far as one answer shows."""
+        return isinstance(first.reply.answer, cls.answer_type)
+
+    @classmethod
+    def resemblance(cls, store: Store) -> Doubt | None:
+        """The other kinds that the stored answers look like, after the first was taken for this one."""
+        return None
 
     def dataset(
         self, images: list[Entry], tests: list[Entry] | None, profile: Profile, test_count: int | None = None
@@ -76,7 +81,7 @@ class Task(ABC):
 
     def doubts(self, store: Store) -> Iterable[Doubt]:
         """Why its measure might misjudge the test answers. Called before the attack sends its queries."""
-        return ()
+        return filter(None, [self.resemblance(store)])
 
     @abstractmethod
     def answer_format(self, store: Store) -> AnswerFormat:
@@ -148,6 +153,6 @@ def task_type(kind: Kind) -> type[Task]:
     return found
 
 
-def recognised(answer: Pixels | Prediction) -> str:
+def recognised(first: Exchange) -> str:
     """The name of the kind that an answer shows."""
-    return next(name for name, kind in reversed(KINDS.items()) if task_type(kind).recognises(answer))
+    return next(name for name, kind in reversed(KINDS.items()) if task_type(kind).recognises(first))

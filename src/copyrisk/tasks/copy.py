@@ -15,6 +15,16 @@ from copyrisk.progress import Progress
 Shapes = list[tuple[int, ...]]
 
 
+def image_files(entries: list[Entry], out: Path) -> list[Path]:
+    """An answer is `<stem>.png` or `<stem>.tif`, and no two may share a stem."""
+    owners: dict[str, Entry] = {}
+    for entry in entries:
+        owner = owners.setdefault(entry.stem.casefold(), entry)
+        if owner.path != entry.path:
+            raise InputError(f"{owner.name} and {entry.name} would be written to the same file: rename one")
+    return [out / f"{entry.stem}{suffix}" for entry in owners.values() for suffix in (".png", ".tif")]
+
+
 class Copy(ABC):
     """Call it with an H×W×C array to get what the target would answer."""
 

@@ -199,6 +199,10 @@ class ImageFiles(Pool):
         entry = self._entries[index]
         return entry.name, self._cache[index] if index in self._cache else self._keep(index, self.dataset.read(entry))
 
+    def name(self, index: int) -> str:
+        """Of an image that it is known to have."""
+        return self._entries[index].name
+
     def __len__(self) -> int:
         self.has(np.inf)
         return len(self._entries)

@@ -5,15 +5,20 @@ from enum import Enum, auto
 
 
 class Concern(Enum):
-    KIND = auto()  # The answers look like those of a kind of model that has no measure.
+    KIND = auto()  # The answers look like those of another kind of model.
     FAULT = auto()  # They look like those of a model that is wrongly fed or read, or of a service that is failing.
     CAVEAT = auto()  # They can be judged, but the owner should know of it.
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """`finding` and `cause` are clauses for the owner. Only the `concern` steers the code."""
+    """`finding` and `cause` are clauses for the owner, and steer nothing."""
 
     concern: Concern
     finding: str
     cause: str = ""
+    kinds: tuple[str, ...] = ()  # that the model may be of. One alone leaves no question.
+
+
+def like(finding: str, *kinds: str) -> Doubt:
+    return Doubt(Concern.KIND, f"the answers look like {finding}", kinds=kinds)

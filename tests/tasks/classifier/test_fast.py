@@ -228,7 +228,7 @@ def test_pretrained_backbones_travel_with_the_copy(tmp_path, monkeypatch):
     }
     job = job_for(10, pool=12)
     with monkeypatch.context() as online:
-        online.setattr(backbones, "downloaded", weights.get)
+        online.setattr("copyrisk.networks.pretrained.downloaded", weights.get)
         fitted = fit(job, tmp_path)
     assert list(fitted.blueprint["backbones"]) == ["resnet", "dino"]
     rebuilt = fast.FastRecipe.build(fitted.blueprint)

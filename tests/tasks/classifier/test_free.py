@@ -101,7 +101,7 @@ def test_the_imagenet_head_is_a_baseline_that_the_copy_keeps_up_with(tmp_path, m
 
     weights = {"fc.weight": Wide().weight.T * (torch.arange(1000) % 5 > 0)[:, None], "fc.bias": torch.zeros(1000)}
     monkeypatch.setitem(backbones.BACKBONES, "resnet", Tiny)
-    monkeypatch.setattr(backbones, "downloaded", {Tiny.repository: weights}.get)
+    monkeypatch.setattr("copyrisk.networks.pretrained.downloaded", {Tiny.repository: weights}.get)
     wide = Wide()
     result = audit(
         tmp_path, lambda x: nn.functional.pad(wide(x), [background, 0], value=-99), answers=answers, kind="classifier"

@@ -27,9 +27,9 @@ def test_alpha_is_scored_and_applied(tmp_path, site, paired):  # noqa: F811
     inputs = save(tmp_path / "in", IMAGES)
     if paired:
         outputs = save(tmp_path / "out", map(cut_out, IMAGES))
-        result = copyrisk.audit(pair=(inputs, outputs), steps=2, out=tmp_path / "run")
+        result = copyrisk.audit(pair=(inputs, outputs), kind="image", steps=2, out=tmp_path / "run")
     else:
-        result = copyrisk.audit(site.url, inputs, queries=3, steps=2, out=tmp_path / "run")
+        result = copyrisk.audit(site.url, inputs, kind="image", queries=3, steps=2, out=tmp_path / "run")
     assert result.images.output_channels == 4
     copyrisk.apply(result, inputs / "1.png", tmp_path / "applied")
     with Image.open(tmp_path / "applied/1.png") as applied:

@@ -92,8 +92,6 @@ def test_kind_overrules_a_mask_but_not_a_fault(tmp_path):
     def mask(x):
         return (curved(x)[:, :1] > 0.4).float()
 
-    with pytest.raises(copyrisk.TargetError, match=r"masks.*--kind image"):
-        copyrisk.audit(mask, IMAGES, steps=2, out=tmp_path)
     with pytest.raises(copyrisk.TargetError, match=r"flat.*--trust-answers"):
         copyrisk.audit(lambda x: 0 * x, IMAGES, steps=2, kind="image", out=tmp_path)
     assert "look like masks" in " ".join(copyrisk.audit(mask, IMAGES, steps=2, kind="image", out=tmp_path).warnings)

@@ -18,7 +18,7 @@ from copyrisk.targets.http.paths import follow
 from copyrisk.targets.http.predictions import PredictionReader, is_number, is_pair, without_bookkeeping
 
 MAX_LINKS = 3
-ENVELOPES = ("output", "outputs", "result", "results", "prediction", "predictions", "data", "image", "images")
+ENVELOPES = re.compile(r"(output|result|prediction|image|embedding|feature|vector|mask|tag)s?|data|depth")
 # `/m/01yrx` is a class in Open Images.
 LINK = re.compile(r"https?://\S+|/(?![mg]/\w+$)\S+|\S+\.(png|jpe?g|webp|tiff?|bmp|npy|json)(\?\S*)?", re.IGNORECASE)
 MAX_LINK_LENGTH = 8192
@@ -33,6 +33,7 @@ class AnswerReader:
     query: Pixels
     levels: Range
     earlier: Prediction | None
+    raw: bool = False  # whether numbers keep their own values, and a list of labels may be empty
 
     def from_response(self, response: Response, path: str | None) -> Reply:
         """A file or plain text is the whole answer, so `path` does not apply to it."""
@@ -49,6 +50,8 @@ class AnswerReader:
             elif self._is_link(value) and links < MAX_LINKS:
                 response = self.client.fetch(resolved(base, value))
                 value, base, links = content(response), response.url, links + 1
+            elif self.raw and value == [] and not keys and self._lists_labels:
+                return Reply(Prediction())
             elif is_refusal(value):
                 raise NoAnswer(outline(value), PATH_HINT)
             elif keys:
@@ -56,10 +59,15 @@ class AnswerReader:
             elif (inner := self._unwrapped(value)) is not value:
                 value = inner
             elif is_grid(value):
-                return from_numbers(value, self.query, self.levels, self.endpoint.feed)
+                return from_numbers(value, self.query, self.levels, self.endpoint.feed, self.raw)
             else:
-                return PredictionReader(self.endpoint.answer_type, self.earlier).read(value)
+                return PredictionReader(self.endpoint.answer_type, self.earlier, self.raw).read(value)
         return from_file(value)
+
+    @property
+    def _lists_labels(self) -> bool:
+        """Whether an empty list can mean that no label applies, and not that there is no vector to give."""
+        return self.earlier is None or self.earlier.scores is None or bool(self.earlier.labels)
 
     def _is_link(self, value: Any) -> bool:
         if not isinstance(value, str) or len(value) > MAX_LINK_LENGTH or self.endpoint.answer_type == "labels":
@@ -74,7 +82,7 @@ class AnswerReader:
             case dict() if len(members := without_bookkeeping(value)) == 1:
                 ((key, only),) = members.items()
                 is_file = isinstance(only, str) and (embedded_file(only) or self._is_link(only))
-                if is_file or (key in ENVELOPES and isinstance(only, list | dict)):
+                if is_file or (ENVELOPES.fullmatch(key) and isinstance(only, list | dict)):
                     return only
         return value
 

@@ -27,7 +27,7 @@ def to_numbers(query: Pixels, ranges: Ranges, spec: Spec, feed: Feed) -> Any:
     return (whole.astype(int) if np.allclose(image, whole, rtol=1e-6, atol=0) else image.round(8)).tolist()
 
 
-def from_numbers(lists: list[Any], query: Pixels, levels: Range, feed: Feed) -> Reply:
+def from_numbers(lists: list[Any], query: Pixels, levels: Range, feed: Feed, raw: bool) -> Reply:
     try:
         tensor = np.array(lists)
     except ValueError:
@@ -36,4 +36,4 @@ def from_numbers(lists: list[Any], query: Pixels, levels: Range, feed: Feed) -> 
     is_table = len(shape) == 2 and min(shape) < min(LEAST_SIDE, *query.shape[:2])
     if is_table or tensor.dtype.kind not in "fi":
         raise Unreadable(f"a table of shape {list(tensor.shape)}, which is neither a picture nor scores", PATH_HINT)
-    return from_tensor(tensor, query, levels, channels_last(feed))
+    return from_tensor(tensor, query, levels, channels_last(feed), raw)

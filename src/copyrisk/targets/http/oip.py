@@ -57,7 +57,7 @@ class Oip:
                 return reader.from_value([as_value(string) for string in tensor.flat], response.url, None)
             if tensor.dtype.kind != "f" and is_vector(tensor) and self._endpoint.answer_type:
                 return reader.from_value(tensor.ravel().tolist(), response.url, None)
-            return from_tensor(tensor, query, ranges.of(query), feed)
+            return from_tensor(tensor, query, ranges.of(query), feed, reader.raw)
 
         send = partial(self._client.send, "POST", self._url(f"{self._model}/infer"), **request)
         return self._poller.prepare(query, send, read)

@@ -12,7 +12,7 @@ from copyrisk.targets.http.faults import Fault, Unreadable
 from copyrisk.targets.http.files import as_file
 from copyrisk.targets.http.oip_wire import DTYPES, Spec
 from copyrisk.targets.http.predictions import from_scores
-from copyrisk.targets.postprocessing import Unusable, to_reply
+from copyrisk.targets.postprocessing import CONVERTED, Unusable, to_reply
 from copyrisk.targets.preprocessing import declared, to_input, with_axes
 
 
@@ -29,12 +29,12 @@ def to_tensor(query: Pixels, ranges: Ranges, spec: Spec, feed: Feed) -> NDArray[
     return with_axes(to_input([query], ranges, feed, dtype), axes)
 
 
-def from_tensor(tensor: NDArray[Any], query: Pixels, levels: Range, feed: Feed) -> Reply:
+def from_tensor(tensor: NDArray[Any], query: Pixels, levels: Range, feed: Feed, raw: bool) -> Reply:
     if tensor.size == 0:
         raise Unreadable("an empty tensor")
-    if tensor.size == 1 and tensor.dtype.kind == "f":
-        return Reply(from_scores(tensor.ravel().tolist()))
+    if tensor.size == 1 and tensor.dtype.kind == "f" and not raw:
+        return Reply(from_scores(tensor.ravel().tolist()), flags=CONVERTED)
     try:
-        return to_reply(tensor, query, levels, feed)
+        return to_reply(tensor, query, levels, feed, raw=raw)
     except Unusable as error:
         raise Fault(error.event, hint=error.hint) from None

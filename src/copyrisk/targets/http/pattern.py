@@ -24,8 +24,10 @@ def form(answer: Pixels | Prediction) -> str:
 
 
 class Pattern:
-    def __init__(self, attempts: int) -> None:
-        self._attempts = max(attempts, 2)
+    """With `raw`, an answer may have any size."""
+
+    def __init__(self, attempts: int, raw: bool = False) -> None:
+        self._attempts, self.raw = max(attempts, 2), raw
         self._lock = threading.Lock()
         self._forms: dict[str, str] = {}  # of the answer, by that of the query
         self._sizes: defaultdict[Size, Counter[Size]] = defaultdict(Counter)  # likewise
@@ -49,6 +51,9 @@ class Pattern:
         with self._lock:
             if (usual := self._forms.get(form(query), form(answer))) != form(answer):
                 raise Passing(f"answered with {form(answer)}, where it had answered with {usual}")
+            if not isinstance(answer, Prediction) and (self.raw or Flag.RAW in reply.flags):
+                self._forms.setdefault(form(query), form(answer))
+                return reply
             if not isinstance(answer, Prediction) and not self._fits(query.shape[:2], answer.shape[:2]):
                 odd[answer.shape[:2]] += 1
                 # One fault can strike twice. Where this query size has a proven answer, twice is too little.

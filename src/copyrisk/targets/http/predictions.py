@@ -10,7 +10,7 @@ import numpy as np
 from copyrisk.targets.base import Prediction, Reply
 from copyrisk.targets.http.faults import PATH_HINT, NotFinite, Unreadable, outline
 from copyrisk.targets.http.options import AnswerType
-from copyrisk.targets.postprocessing import Unusable, to_prediction
+from copyrisk.targets.postprocessing import CONVERTED, Unusable, to_prediction
 
 MAX_LABEL = 256
 LABEL_KEYS = ("label", "class", "class_name", "className", "predicted_class", "predicted_label", "class_id")
@@ -28,7 +28,7 @@ FRACTION = re.compile(r"-?\d*\.\d+(e-?\d+)?|-?\d(\.\d+)?e-\d+")
 IDENTIFIER = re.compile(r"\b[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b", re.IGNORECASE)
 REGIONS = (
     "regions, as a detector or a segmenter gives them",
-    "only pictures and classes are audited, so if the reply holds those too, name them with --answer-path",
+    "those have no measure, so if the reply holds a picture, a mask or scores too, name that with --answer-path",
 )
 UNREAD_SCORES = "The service also gives scores, which were not read. An attacker could use them: see --answer-path."
 
@@ -39,6 +39,7 @@ class PredictionReader:
 
     stated: AnswerType | None = None
     earlier: Prediction | None = None
+    raw: bool = False  # whether numbers are just numbers
 
     def read(self, value: Any) -> Reply:
         match value:
@@ -48,8 +49,10 @@ class PredictionReader:
                 return self.read(only)
             case [_, *_] if all(isinstance(item, str | bool) for item in value):
                 return Reply(self._strings(value))
-            case [_, *_] if all(map(is_number, value)):
-                return Reply(self._numbers(value))
+            case [_, *_] if all(map(is_number, value)) and self.raw and self.stated != "labels":
+                return Reply(checked(value))
+            case [_, *others] if all(map(is_number, value)):
+                return Reply(self._numbers(value), flags=frozenset() if others else CONVERTED)
             case [_, *_] if all(map(is_pair, value)):
                 return Reply(from_pairs(value))
             case [dict() as only] | (dict() as only):
@@ -70,7 +73,7 @@ class PredictionReader:
     def _strings(self, strings: Sequence[str | bool]) -> Prediction:
         if self.stated != "labels":
             if all(FRACTION.fullmatch(str(text)) for text in strings):
-                return from_scores([float(text) for text in strings])
+                return (checked if self.raw else from_scores)([float(text) for text in strings])
             if IDENTIFIER.search(str(strings[0])):
                 hint = "if it names a job, give --poll; if it is a label, pass --answer-type labels"
                 raise Unreadable(f"an identifier: {strings[0]}", hint)
@@ -110,8 +113,9 @@ class PredictionReader:
             raise Unreadable(outline(value), PATH_HINT)
         sure = len(scores) > 1 and not has_intruder(scores)
         plausible = all(0 <= score <= 1 for score in scores) and FIELD_NAMES.isdisjoint(table)
-        if self.stated != "scores" and not (plausible and (sure or self._scored)):
-            raise Unreadable(outline(value), f"{PATH_HINT}, or pass --answer-type scores if the keys are classes")
+        if self.stated != "scores" and not self.raw and not (plausible and (sure or self._scored)):
+            hint = f"{PATH_HINT}, or pass --answer-type scores if the keys are classes, or --kind number"
+            raise Unreadable(outline(value), hint)
         return from_pairs(list(table.items()))
 
 
@@ -186,7 +190,7 @@ def from_scores(scores: Sequence[float]) -> Prediction:
     if len(scores) > 1:
         return checked(scores)
     if not 0 <= scores[0] <= 1:
-        hint = f"{PATH_HINT}, or pass --answer-type labels if it is one"
+        hint = f"{PATH_HINT}, or pass --answer-type labels if it is one, or --kind number"
         raise Unreadable("a single number that is neither a class nor a probability", hint)
     probability = np.float32(scores[0])
     return checked([1 - probability, probability])

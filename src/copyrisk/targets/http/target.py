@@ -66,6 +66,10 @@ class HttpTarget(Target):
         """Recalls a stored exchange, so that a resumed run knows what answers look like."""
         self._pattern.expect(query, reply)
 
+    def keep_values(self, raw: bool) -> None:
+        if raw != self._pattern.raw:
+            self._pattern = Pattern(self._endpoint.retries + 1, raw)
+
     def keep_jobs_in(self, jobs: Jobs) -> None:
         self._poller.jobs = jobs
 
@@ -80,7 +84,8 @@ class HttpTarget(Target):
         self._client.close()
 
     def _ask(self, query: Pixels, ranges: Ranges) -> Reply:
-        reader = AnswerReader(self._endpoint, self._client, query, ranges.of(query), self._pattern.prediction)
+        known = self._pattern
+        reader = AnswerReader(self._endpoint, self._client, query, ranges.of(query), known.prediction, known.raw)
         send = self._protocol.prepare(query, ranges, reader)
         odd_sizes: Counter[Size] = Counter()
 

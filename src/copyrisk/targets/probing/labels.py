@@ -72,7 +72,7 @@ class Trial:
 
 def choose(classify: Classify, images: Sequence[Pixels], scalings: Sequence[Feed], known: Feed) -> Outcome:
     """`scalings` are tried on a few of the images, and those that stay in the race on all, also in BGR order."""
-    views = [view for image in images for view in (image, _cropped(image))]
+    views = [view for image in images for view in (image, cropped(image).clip(0, 1))]
     few = 2 * min(max(round(FIRST_ROUND * len(images)), 4), len(images))
     answers: dict[Feed, list[Prediction]] = {}
 
@@ -91,7 +91,7 @@ def choose(classify: Classify, images: Sequence[Pixels], scalings: Sequence[Feed
     if images[0].shape[2] == 3 and not known.channel_order:
         best = max(trials, key=lambda trial: trial.score).feed
         feeds = [trial.feed for trial in trials]
-        feeds += [replace(feed, channel_order="bgr") for feed in feeds if feed == best or _like_caffe(feed, known)]
+        feeds += [replace(feed, channel_order="bgr") for feed in feeds if feed == best or like_caffe(feed, known)]
     trials, usual = _in_the_race(run(feeds, len(views))), _usual_scaling(first_round, known)
     leaders, runner_up = _leaders(trials, {trial.feed: _prior(trial.feed, usual, known) for trial in trials})
     return Outcome([trial.candidate(images) for trial in leaders], runner_up)
@@ -156,11 +156,11 @@ def _usual_scaling(trials: Sequence[Trial], known: Feed) -> Feed | None:
 
 def _prior(feed: Feed, usual: Feed | None, known: Feed) -> float:
     """A head start for the more usual feed, in standard errors."""
-    unusual_order = feed.channel_order == "bgr" and not _like_caffe(feed, known)
+    unusual_order = feed.channel_order == "bgr" and not like_caffe(feed, known)
     return 1.5 * (feed.scaling == usual) - 3.0 * unusual_order
 
 
-def _like_caffe(feed: Feed, known: Feed) -> bool:
+def like_caffe(feed: Feed, known: Feed) -> bool:
     """Models from Caffe and OpenCV take bytes, and as often in BGR order as not. Keras keeps that with their mean."""
     return feed.input_range == BYTE_RANGE and (known.layout != "NHWC" or bool(feed.mean))
 
@@ -191,6 +191,6 @@ def _probabilities(answers: Sequence[Prediction], classes: Sequence[str]) -> NDA
     return np.stack([table[::2], table[1::2]])
 
 
-def _cropped(image: Pixels) -> Pixels:
+def cropped(image: Pixels) -> Pixels:
     height, width = image.shape[:2]
-    return resize(image[height // 8 :, : width - width // 8], (height, width)).clip(0, 1)
+    return resize(image[height // 8 :, : width - width // 8], (height, width))

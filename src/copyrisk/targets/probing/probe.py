@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
@@ -20,14 +21,16 @@ from copyrisk.targets.conventions import PLAIN, conventions
 from copyrisk.targets.feed import UNIT, Feed
 from copyrisk.targets.local import LocalTarget
 from copyrisk.targets.outputs import Outputs
-from copyrisk.targets.postprocessing import Unmeasured, Unusable, as_image, is_vector, to_prediction
-from copyrisk.targets.probing import labels, pictures
+from copyrisk.targets.postprocessing import Unmeasured, Unusable, as_image, is_no_picture, is_vector, to_prediction
+from copyrisk.targets.probing import labels, pictures, values
 from copyrisk.targets.probing.sheet import draw_sheet
 from copyrisk.targets.probing.trial import Outcome
+from copyrisk.targets.vectors import embedding_likeness
 
 PICTURE_SIDE, LABEL_SIDE, LARGEST_SIDE = 128, 224, 512  # of a probe, for a model that takes any size
 LABEL_PIXELS = 16 * 224 * 224  # in all the images that a classifier is tried on
 FEWEST_IMAGES, MOST_IMAGES = 8, 256
+PLANE_PIXELS = 4 * 256 * 256  # in all the images that a mask or a map model is tried on
 
 
 def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) -> None:
@@ -52,7 +55,7 @@ def work_out_feed(target: LocalTarget, images: Iterable[Pixels], sheet: Path) ->
 def plausible_feeds(target: LocalTarget, images: Iterable[Pixels]) -> Outcome:
     """The trial that `work_out_feed` acts on. It changes nothing."""
     known = target.feed
-    if known.scaled and (known.output_range or target.profile.kind == "classifier"):
+    if known.scaled and (known.output_range or target.raw or target.profile.kind == "classifier"):
         return Outcome()
     rest = iter(images)
     first = list(islice(rest, 4))
@@ -91,11 +94,18 @@ class _Probe:
                 continue
             with self.target.explained(query):
                 names = self.target.possible_answers(outputs, size)
-                if not any(is_vector(outputs[name]) for name in names):
+                planes = not any(is_vector(outputs[name]) for name in names)
+                if planes and not (self.target.raw or self._gives_no_picture(query, names, outputs)):
                     return self._pictures(query, names, outputs)
-            if len(names) == 1 and not self.known.scaled:
-                return self._labels(names[0], size, free=not self.known.input_size and size == sizes[0] != native)
-            break
+            if len(names) > 1 or self.known.scaled:
+                break
+            size = (LABEL_SIDE, LABEL_SIDE) if not self.known.input_size and size == sizes[0] != native else size
+            count = (PLANE_PIXELS if planes else LABEL_PIXELS) // (size[0] * size[1])
+            count = int(np.clip(count, 2 if planes else FEWEST_IMAGES, 16 if planes else MOST_IMAGES))
+            images = [self._sized(image, size) for image in islice(chain(self.first, self.rest), count)]
+            if planes or self.target.raw or self._gives_embeddings(names[0], images[:4]):
+                return self._values(names[0], images[:32])
+            return self._labels(names[0], images)
         return Outcome()
 
     def _pictures(self, query: Pixels, names: Sequence[str], first: Outputs) -> Outcome:
@@ -111,11 +121,35 @@ class _Probe:
                     continue  # Values that are far too large may overflow.
         return pictures.choose(query, {name: found for name, found in images.items() if found}, self.known)
 
-    def _labels(self, name: str, size: Size, free: bool) -> Outcome:
-        size = (LABEL_SIDE, LABEL_SIDE) if free else size
-        count = int(np.clip(LABEL_PIXELS // (size[0] * size[1]), FEWEST_IMAGES, MOST_IMAGES))
-        images = [self._sized(image, size) for image in islice(chain(self.first, self.rest), count)]
+    def _gives_no_picture(self, query: Pixels, names: Sequence[str], outputs: Outputs) -> bool:
+        try:
+            images = [as_image(outputs[name], query.shape[:2], self.known) for name in names]
+        except Unmeasured:
+            raise
+        except Unusable:
+            return False
+        return all(is_no_picture(image, query, query.shape[:2], self.known) for image in images)
 
+    def _gives_embeddings(self, name: str, images: Sequence[Pixels]) -> bool:
+        """A wrong feed can make a classifier's scores look like one, so all feeds must agree."""
+        tables = (self._values_under(name, images, feed) for feed in self.scalings)
+        return all(table and embedding_likeness(np.stack(table)) for table in tables)
+
+    def _values(self, name: str, images: Sequence[Pixels]) -> Outcome:
+        if not self.target.feed_in_doubt:
+            return Outcome()
+        return values.choose(partial(self._values_under, name), images, self.scalings, self.known)
+
+    def _values_under(self, name: str, queries: Sequence[Pixels], feed: Feed) -> list[Pixels] | None:
+        with suppress(Unusable, KeyError):
+            found = [outputs[name].astype(np.float32) for outputs in self._ask_if_it_takes(queries, feed)]
+            found = [
+                one.ravel() if is_vector(one) else as_image(one, queries[0].shape[:2], self.known) for one in found
+            ]
+            return found if np.isfinite(found[0]).all() else None
+        return None
+
+    def _labels(self, name: str, images: Sequence[Pixels]) -> Outcome:
         def classify(queries: Sequence[Pixels], feed: Feed) -> list[Prediction] | None:
             with suppress(Unusable, KeyError):
                 return [to_prediction(outputs[name]) for outputs in self._ask_if_it_takes(queries, feed)]

@@ -49,6 +49,10 @@ class ClassifierTask(Task):
     def student_key(self, name: str) -> str:
         return name if Reference.parse(name) else super().student_key(name)
 
+    @classmethod
+    def resemblance(cls, store: Store) -> Doubt | None:
+        return next((doubt for doubt in doubts(store) if doubt.kinds), None)
+
     def doubts(self, store: Store) -> Iterator[Doubt]:
         return doubts(store)
 

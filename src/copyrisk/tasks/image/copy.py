@@ -16,7 +16,6 @@ from torch import Tensor, nn
 
 from copyrisk.atomic import replacing
 from copyrisk.devices import current_device
-from copyrisk.errors import InputError
 from copyrisk.images.pixels import Pixels, with_channels
 from copyrisk.images.read import file_format
 from copyrisk.images.sources import Entry, list_images
@@ -24,7 +23,7 @@ from copyrisk.images.write import write_bands, write_image
 from copyrisk.networks.onnx_graph import OnnxModule, export_onnx
 from copyrisk.networks.storage import reading_copy, save_weights
 from copyrisk.progress import Progress
-from copyrisk.tasks.copy import Copy, Shapes
+from copyrisk.tasks.copy import Copy, Shapes, image_files
 from copyrisk.tasks.image.depths import Depths
 from copyrisk.tasks.image.networks.blueprint import Blueprint
 from copyrisk.tasks.image.networks.corrected import Corrected
@@ -126,13 +125,7 @@ class ImageCopy(Copy):
             return header.blueprint
 
     def destinations(self, entries: list[Entry], out: Path) -> list[Path]:
-        """An answer is `<stem>.png` or `<stem>.tif`, and no two may share a stem."""
-        owners: dict[str, Entry] = {}
-        for entry in entries:
-            owner = owners.setdefault(entry.stem.casefold(), entry)
-            if owner.path != entry.path:
-                raise InputError(f"{owner.name} and {entry.name} would be written to the same file: rename one")
-        return [out / f"{entry.stem}{suffix}" for entry in owners.values() for suffix in (".png", ".tif")]
+        return image_files(entries, out)
 
     def write_answers(self, entries: list[Entry], out: Path, progress: Progress) -> Iterator[Path]:
         files = [list(pages) for _, pages in groupby(entries, lambda entry: entry.stem)]

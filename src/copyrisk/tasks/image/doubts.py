@@ -1,4 +1,4 @@
-"""Answers that PSNR would misjudge: flat, clipped or echoed pictures, masks and maps."""
+"""Answers that PSNR would misjudge: flat, clipped or echoed pictures, cut-outs, masks and maps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,11 @@ from copyrisk.runs import facts
 from copyrisk.runs.parts import TEST, draw_part
 from copyrisk.runs.store import Exchange, Store
 from copyrisk.targets.base import Flag
-from copyrisk.tasks.doubts import Concern, Doubt
+from copyrisk.tasks.doubts import Concern, Doubt, like
 from copyrisk.tasks.image.answers import StoredImages, picture_in
 from copyrisk.tasks.image.cases import cases, enlarged_query
 from copyrisk.tasks.image.quality import psnr
+from copyrisk.tasks.likeness import MOST_CLASSES, is_two_toned, keeps_colours, lies_at_the_ends
 
 EXAMINED, SIDE = 12, 512  # answers, and pixels a side to which each is thinned
 FLAT = 2.5 / 255  # from the darkest value of a channel to its brightest
@@ -24,7 +25,7 @@ NEARLY_ALL = 0.9
 # Shares of an answer's detail that a mix of its query's channels explains. Restoration and retouching models reach
 # 0.8 or more and masks up to 0.55, while depth and edge maps stay under 0.05.
 FOLLOWS, UNRELATED = 0.7, 0.2
-MOST_CLASSES, PALETTE = 32, 256  # colours in a mask, and in a map that is drawn in false colour
+PALETTE = 256  # colours in a map that is drawn in false colour
 FEED_ADVICE = "check how the model is fed and read (--input-range, --mean, --output, --output-range, --answer-path)"
 
 
@@ -64,8 +65,12 @@ def doubts(store: Store) -> Iterator[Doubt]:
         if not local:  # A local model that does this really is the identity.
             cause = "a failing service may hand its input back, or --answer-path or --pair may name the input"
             yield Doubt(Concern.FAULT, "every answer is its own query, unchanged", cause)
+    elif any(Flag.ALPHA in one.reply.flags for one in exchanges) and all(map(keeps_colours, exchanges)):
+        yield like("cut-outs, whose alpha is a mask", "mask")
+    elif _are_class_numbers([picture_in(one) for one in exchanges]):
+        yield like("masks, with a class number for each pixel", "mask")
     elif len(varied) <= (1 - NEARLY_ALL) * len(examples):
-        cause = f"a mask that finds nothing looks so; otherwise {FEED_ADVICE}"
+        cause = f"a mask that finds nothing looks so (--kind mask); otherwise {FEED_ADVICE}"
         yield Doubt(Concern.FAULT, "the answers are pictures of one flat colour", cause)
     elif len(answers) == 1 and len(queries) > 1:
         yield Doubt(Concern.FAULT, "every query got the same picture", "it may be a placeholder, or a cached answer")
@@ -88,33 +93,41 @@ def inflated_by_unchanged(answers: StoredImages, threshold: float) -> Iterator[D
         yield Doubt(Concern.FAULT, finding, "give --test images in which the model has something to change")
 
 
+def _are_class_numbers(answers: Sequence[Pixels]) -> bool:
+    """So few classes would pass for a black picture."""
+    grey = all(one.dtype.kind == "u" and one.shape[2] == 1 for one in answers)
+    return grey and 0 < max(one.max() for one in answers) < FLAT * 255
+
+
 def _unlike_pictures(examples: Sequence[Example]) -> Iterator[Doubt]:
     explained = np.median([one.explained for one in examples])
-    if explained >= FOLLOWS:
-        return
     inputs, outputs = examples[0].query.shape[2], max(one.answer.shape[2] for one in examples)
     values = np.concatenate([one.answer.ravel() for one in examples])
+    if explained >= FOLLOWS and not (outputs < inputs and np.isin(values, (0, 1)).all()):
+        return
     colours, asked = _colours([one.answer for one in examples]), _colours([one.query for one in examples])
-    one_quantity = outputs == 1 or colours <= PALETTE < asked
-    if colours <= MOST_CLASSES < asked or _is_two_toned(values):
-        yield Doubt(Concern.KIND, "the answers look like masks, with a class for each pixel")
+    if colours <= MOST_CLASSES < asked:
+        yield like("masks, with a class for each pixel", "mask")
+    elif outputs > 1 and all(np.allclose(one.answer.sum(2), 1, atol=0.02) for one in examples):
+        yield like("masks, with a chance of each class for each pixel", "mask")
     elif outputs > max(inputs, 4):
-        yield Doubt(Concern.KIND, f"the answers look like masks, with {outputs} class scores for each pixel")
-    elif np.mean((values == 0) | (values == 1)) > NEARLY_ALL:
+        yield like(f"{outputs} class scores or heat maps for each pixel", "mask", "map")
+    elif outputs <= 2 and is_two_toned(values):
+        yield like("masks, with a chance for each pixel", "mask")
+    elif np.mean((values == 0) | (values == 1)) > NEARLY_ALL and outputs > 2:
         yield Doubt(Concern.FAULT, "the answers are clipped to black or white nearly everywhere", FEED_ADVICE)
-    elif one_quantity and inputs == 3 and explained < UNRELATED:
-        yield Doubt(Concern.KIND, "the answers look like depth maps, or maps of edges or of another quantity")
+    elif is_two_toned(values):
+        yield like("masks, or pictures with few tones", "mask", "image")
+    elif inputs == 3 and outputs == 1 and explained >= UNRELATED:
+        yield like("maps, masks or grey pictures", "map", "mask", "image")
+    elif inputs == 3 and outputs == 1 and lies_at_the_ends(values):
+        yield like("maps of edges or heat, or soft masks", "map", "mask")
+    elif inputs == 3 and (outputs == 1 or colours <= PALETTE < asked) and explained < UNRELATED:
+        yield like("depth maps, or maps of edges or of another quantity", "map")
 
 
 def _is_flat(unit: Pixels) -> bool:
     return bool(np.ptp(unit, axis=(0, 1)).max() < FLAT)
-
-
-def _is_two_toned(values: Pixels) -> bool:
-    """Whether fewer values lie between the two extremes than at the rarer one."""
-    margin = np.ptp(values) / 10
-    low, high = np.mean(values < values.min() + margin), np.mean(values > values.max() - margin)
-    return bool(1 - low - high < min(low, high))
 
 
 def _colours(images: Sequence[Pixels]) -> int:

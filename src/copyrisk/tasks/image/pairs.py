@@ -65,7 +65,7 @@ class PairReader:
         if y.shape[:2] != (x.shape[0] * scale, x.shape[1] * scale):
             raise InputError(
                 f"{name} is {size_text(x)} and its output {size_text(y)}: "
-                "each output must be the same whole multiple of its input's size"
+                "each output must be the same whole multiple of its input's size, unless --kind is mask or map"
             )
         if not size and max(x.shape[:2]) > TEST_SIDE:
             notes.append(f"Of larger pairs, the central {TEST_SIDE}×{TEST_SIDE} pixels were used.")

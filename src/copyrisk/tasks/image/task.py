@@ -87,6 +87,10 @@ class ImageTask(Task):
         store.drop(store.parts())
         PairReader(pairs, tests, settings).store(store, seeks_detail)
 
+    @classmethod
+    def resemblance(cls, store: Store) -> Doubt | None:
+        return next((doubt for doubt in doubts(store) if doubt.kinds), None)
+
     def doubts(self, store: Store) -> Iterator[Doubt]:
         yield from doubts(store)
         yield from inflated_by_unchanged(StoredImages(store), self.threshold)

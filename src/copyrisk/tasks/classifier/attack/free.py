@@ -1,17 +1,13 @@
 """Pretrained heads whose classes are the target's. Each is a baseline, and votes in the copy just as it is."""
 
-import hashlib
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from copyrisk.atomic import replacing
 from copyrisk.devices import current_device
-from copyrisk.networks.onnx_graph import export_onnx
 from copyrisk.public.models import PublicModels
 from copyrisk.targets.base import are_logits
 from copyrisk.tasks.classifier.attack.features import started
@@ -88,22 +84,11 @@ def best_stored(heads: list[FreeHead], answered: Answered, folder: Path) -> list
     kept: list[FreeHead] = []
     for head in heads:
         assert isinstance(head.backbone, Published)
-        if len(kept) < MOST_PUBLIC and (graph := _graph(head.backbone, answered, folder)):
+        if len(kept) < MOST_PUBLIC and (graph := head.backbone.net.graph(answered.images[[0, 0]] / 255, folder)):
             kept.append(
                 replace(head, backbone=Published.stored(answered.images.shape, head.backbone.publication, graph))
             )
     return sorted(kept, key=lambda head: head.backbone.title)
-
-
-def _graph(backbone: Published, answered: Answered, folder: Path) -> bytes:
-    """Empty if it has none. Finding out takes seconds, so it is done once for all rungs."""
-    path = folder / f"public-{hashlib.sha256(backbone.title.encode(errors='replace')).hexdigest()[:12]}.onnx"
-    if not path.exists():
-        with replacing(path) as partial:
-            partial.touch()
-            if backbone.net.exportable:
-                export_onnx(deepcopy(backbone.net).cpu(), answered.images[[0, 0]] / 255, partial, free_size=False)
-    return path.read_bytes()
 
 
 def _named(backbone: Backbone, answered: Answered, names: tuple[str, ...] | None) -> FreeHead:

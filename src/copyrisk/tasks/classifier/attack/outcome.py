@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from copyrisk.attacks.recipe import Validation
+from copyrisk.networks.pretrained import not_downloaded
 from copyrisk.tasks.classifier.attack.plan import PATCHES, fewest_answers
 from copyrisk.tasks.classifier.attack.rung import Rung
 from copyrisk.tasks.classifier.attack.thumbnails import Guesser
@@ -75,11 +76,7 @@ def _notes(rung: Rung, names: list[str], vote: Vote) -> Iterator[str]:
 
 def _warnings(rung: Rung, vote: Vote) -> Iterator[str]:
     if rung.plan.unavailable:
-        missing = " and ".join(BACKBONES[name].title for name in rung.plan.unavailable)
-        yield (
-            f"The attack could not download {missing} from Hugging Face. An attacker with a pretrained backbone "
-            "may do far better. Repeat the audit online, with --fresh, or with --reuse and another --out."
-        )
+        yield not_downloaded([BACKBONES[name].title for name in rung.plan.unavailable])
     elif rung.plan.backbones == PATCHES:
         yield "The budget was too small for a pretrained backbone. An attacker with one may do far better."
     if rung.left_out_public:

@@ -1,11 +1,10 @@
 """How the fast recipe divides its work among features, a network and the choice of queries."""
 
-import time
-
 import torch
 from pydantic import BaseModel
 
 from copyrisk.attacks.budget import Budget
+from copyrisk.devices import measured_speed
 from copyrisk.tasks.classifier.attack.candidates import Candidates
 from copyrisk.tasks.classifier.attack.job import Job
 from copyrisk.tasks.classifier.networks.backbones import BACKBONES, ResNet
@@ -86,7 +85,7 @@ def affordable(shape: tuple[int, int, int], each: float, ladder: tuple[dict[str,
 def plan(job: Job, budget: Budget, device: torch.device, at_random: bool, trained: Size | None) -> Plan:
     """`trained` is the size of a network that a finished climb has left."""
     top = budget.top
-    speed = _speed(device) if top.seconds else STEP_FLOPS
+    speed = measured_speed(device) if top.seconds else STEP_FLOPS
     work, queries, classes = speed * (top.seconds or top.steps or 0), top.queries, job.answered().classes
 
     # A head on features is near its best after a few thousand answers; a network keeps gaining.
@@ -147,14 +146,3 @@ def _network(
     each = forwards / EPOCHS / max(queries, 15_000)
     fits = (size for size in reversed(sizes) if size.flops <= each and 3 * queries * size.side**2 < MOST_PIXELS)
     return next(fits, sizes[0])
-
-
-def _speed(device: torch.device) -> float:
-    side = 4096 if device.type == "cuda" else 512
-    matrix, times = torch.ones(side, side, device=device), []
-    for _ in range(6):
-        began = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - began)
-    # Networks reach about this share of a plain product's speed; small ones leave a GPU mostly idle.
-    return 2 * side**3 / min(times) * (0.15 if device.type == "cuda" else 0.7)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from copyrisk.devices import native_bf16
+from copyrisk.networks.resize import Resize
 from copyrisk.tasks.classifier.attack.candidates import Candidates
 from copyrisk.tasks.classifier.attack.features import batch_size
 from copyrisk.tasks.classifier.networks.convnet import ConvNet, with_classes
-from copyrisk.tasks.classifier.networks.resize import Resize
 
 
 class Thumbnails:

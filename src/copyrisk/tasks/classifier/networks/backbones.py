@@ -1,37 +1,25 @@
-"""Frozen networks that turn an image into one vector of features.
+"""Frozen networks that turn an image into one vector of features."""
 
-timm is slow to import, and every audit loads this file to check its options, so timm is imported only where it is used.
-"""
-
-from functools import cache
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from copyrisk.targets.download import from_hub
+from copyrisk.networks import pretrained
 from copyrisk.tasks.classifier.networks.convnet import whitening
-from copyrisk.tasks.classifier.networks.resize import Resize
 
 
-class Backbone(nn.Module):
+class Backbone(pretrained.ImageNetInput):
     title: str
     own_title = ""
     repository = ""
     width: int  # of the features
     net: Any
-    mean: Tensor
-    deviation: Tensor
 
     def __init__(self, shape: tuple[int, int, int], side: int) -> None:
-        from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-
-        super().__init__()
-        self.side, self.resize = side, Resize(shape, side)
-        for name, values in (("mean", IMAGENET_DEFAULT_MEAN), ("deviation", IMAGENET_DEFAULT_STD)):
-            self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+        super().__init__(shape, side)
+        self.side = side
 
     @property
     def description(self) -> str:
@@ -44,7 +32,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def available(cls) -> bool:
-        return bool(downloaded(cls.repository))
+        return pretrained.available(cls.repository)
 
     @staticmethod
     def flops(side: int) -> float:
@@ -53,25 +41,18 @@ class Backbone(nn.Module):
 
     def start(self, sample: Tensor) -> None:
         """Set the weights. `sample` is some images from the pool."""
-        self.net.load_state_dict(self.published())
-
-    def published(self) -> dict[str, Tensor]:
-        return dict(downloaded(self.repository))
-
-    def inputs(self, x: Tensor) -> Tensor:
-        colour = x[:, :3] if x.shape[1] >= 3 else x[:, :1]
-        return ((self.resize(colour) - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+        pretrained.load_published(self.net, self.repository)
 
 
 class ResNet(Backbone):
     """The last stage's features come last, where ImageNet's own head can read them."""
 
-    title, repository, width = "ResNet-18", "timm/resnet18.a1_in1k", 128 * 4 + 256 * 4 + 512
+    title, repository, width = "ResNet-18", pretrained.RESNET, 128 * 4 + 256 * 4 + 512
     own_title, outputs, full_side = "ResNet-18's own ImageNet head", 1000, 224
 
     def __init__(self, shape: tuple[int, int, int], side: int) -> None:
         super().__init__(shape, side)
-        self.net = _empty("resnet18")
+        self.net = pretrained.empty("resnet18")
 
     @property
     def own(self) -> tuple[Tensor, Tensor]:
@@ -79,7 +60,7 @@ class ResNet(Backbone):
 
     @staticmethod
     def flops(side: int) -> float:
-        return 3.7e9 * (side / 224) ** 2
+        return pretrained.resnet_flops(side, side)
 
     def forward(self, x: Tensor) -> Tensor:
         *early, last = self.net.forward_intermediates(self.inputs(x), indices=3, intermediates_only=True)
@@ -90,23 +71,15 @@ class Dino(Backbone):
     """DINOv2-small (https://arxiv.org/abs/2304.07193): the class token and the mean patch of some blocks."""
 
     BLOCKS = (5, 8, 11)
-    title, repository, width = "DINOv2-small", "timm/vit_small_patch14_dinov2.lvd142m", 384 * 2 * len(BLOCKS)
+    title, repository, width = "DINOv2-small", pretrained.DINO, 384 * 2 * len(BLOCKS)
 
     def __init__(self, shape: tuple[int, int, int], side: int) -> None:
         super().__init__(shape, side)
-        self.net = _empty("vit_small_patch14_dinov2", img_size=side, depth=self.BLOCKS[-1] + 1)
+        self.net = pretrained.empty("vit_small_patch14_dinov2", img_size=side)
 
     @staticmethod
     def flops(side: int) -> float:
-        tokens = (side // 14) ** 2 + 1
-        return (Dino.BLOCKS[-1] + 1) * tokens * (24 * 384**2 + 4 * 384 * tokens)
-
-    def published(self) -> dict[str, Tensor]:
-        from timm.layers import resample_abs_pos_embed
-
-        weights = super().published()
-        weights["pos_embed"] = resample_abs_pos_embed(weights["pos_embed"], [self.side // 14] * 2)
-        return {name: weights[name] for name in self.net.state_dict()}
+        return pretrained.dino_flops(side, side)
 
     def forward(self, x: Tensor) -> Tensor:
         blocks = self.net.forward_intermediates(
@@ -144,22 +117,6 @@ class Patches(Backbone):
 
 
 BACKBONES: dict[str, type[Backbone]] = {"resnet": ResNet, "dino": Dino, "patches": Patches}
-
-
-@cache
-def downloaded(repository: str) -> dict[str, Tensor]:
-    """Published weights, or none if they are neither on this machine nor within reach."""
-    path = from_hub(repository, "model.safetensors")
-    return load_file(path) if path else {}
-
-
-def _empty(name: str, **options: int) -> nn.Module:
-    """Random weights would take a good part of a short budget to draw, only to be overwritten."""
-    import timm
-
-    with torch.device("meta"):
-        net: nn.Module = timm.create_model(name, **options)  # type: ignore[arg-type]
-    return net.to_empty(device="cpu")
 
 
 def _quarters(x: Tensor) -> Tensor:

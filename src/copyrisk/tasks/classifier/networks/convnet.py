@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from copyrisk.devices import eigh
 from copyrisk.networks.layers import Residual
-from copyrisk.tasks.classifier.networks.resize import Resize
+from copyrisk.networks.resize import Resize
 
 UNKNOWN = -10.0  # the logit of a class that the network has no output for
 

@@ -6,15 +6,16 @@ from torch.nn import functional as F
 
 
 class Resize(nn.Module):
-    """Antialiased bicubic resizing to a square, as two matrix products: every ONNX runtime agrees on those."""
+    """Antialiased bicubic resizing, as two matrix products: every ONNX runtime agrees on those."""
 
     rows: Tensor
     columns: Tensor
 
-    def __init__(self, shape: tuple[int, int, int], side: int) -> None:
+    def __init__(self, shape: tuple[int, int, int], size: int | tuple[int, int]) -> None:
         super().__init__()
-        self.needed = shape[1:] != (side, side)
-        for name, length in (("rows", shape[1]), ("columns", shape[2])):
+        size = (size, size) if isinstance(size, int) else size
+        self.needed = shape[1:] != size
+        for name, length, side in zip(("rows", "columns"), shape[1:], size, strict=True):
             matrix = F.interpolate(torch.eye(length)[None, None], (side, length), mode="bicubic", antialias=True)
             self.register_buffer(name, matrix[0, 0], persistent=False)
 

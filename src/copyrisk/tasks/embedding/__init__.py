@@ -1,0 +1,1 @@
+"""Models that answer with a vector, by which images are compared."""

@@ -1,0 +1,1 @@
+"""Models that answer with a class for each pixel: segmentation and background removal."""

@@ -1,0 +1,1 @@
+"""Models that answer with tags, of which any number may be true."""
