@@ -18,6 +18,8 @@ class Said:
 @pytest.fixture(autouse=True)
 def own_notes_on_written_files(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.delenv("COPYRISK_KEY", raising=False)
 
 
 @pytest.fixture

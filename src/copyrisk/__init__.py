@@ -11,6 +11,7 @@ from copyrisk import papers  # noqa: F401 (it registers the papers' recipes, net
 if TYPE_CHECKING:
     from copyrisk.api.apply import apply, load_copy
     from copyrisk.api.audit import audit, dry_run
+    from copyrisk.api.compare import commitment, compare
     from copyrisk.api.defend import defend
     from copyrisk.api.demo import demo
     from copyrisk.api.explain import explain
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from copyrisk.api.listing import available
     from copyrisk.api.panels import panels
     from copyrisk.api.report import answers, load, report
+    from copyrisk.api.watch import watch
     from copyrisk.errors import CopyriskError, InputError, TargetError
     from copyrisk.papers.train_target import train_target
     from copyrisk.runs.result import Result
@@ -34,6 +36,8 @@ __all__ = [
     "apply",
     "audit",
     "available",
+    "commitment",
+    "compare",
     "defend",
     "demo",
     "dry_run",
@@ -45,6 +49,7 @@ __all__ = [
     "report",
     "sweep",
     "train_target",
+    "watch",
 ]
 
 _HOMES = {
@@ -53,6 +58,8 @@ _HOMES = {
     "targets.http.options": ("Endpoint",),
     "api.apply": ("apply", "load_copy"),
     "api.audit": ("audit", "dry_run"),
+    "api.compare": ("commitment", "compare"),
+    "api.watch": ("watch",),
     "api.defend": ("defend",),
     "api.demo": ("demo",),
     "api.explain": ("explain",),

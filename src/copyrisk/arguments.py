@@ -12,7 +12,18 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Models and images come in so many forms that the code which opens them checks them.
-CHECKED_WHEN_OPENED = {"target", "model", "images", "test", "pair", "test_pair", "options"}
+CHECKED_WHEN_OPENED = {
+    "target",
+    "model",
+    "suspect",
+    "customers",
+    "public",
+    "images",
+    "test",
+    "pair",
+    "test_pair",
+    "options",
+}
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:

@@ -193,3 +193,11 @@ def test_raising_the_queries_takes_more_of_the_given_pairs(tmp_path):
     few, more = (copyrisk.audit(pair=pair, queries=count, steps=1, out=tmp_path) for count in (2, 9))
     assert rungs_of(more) == [2, 6] and "only 6 of the 9" in " ".join(more.warnings)
     assert [one.name for one in more.images.tests] == [one.name for one in few.images.tests]
+
+
+@pytest.mark.slow
+def test_a_climb_that_validation_ended_gives_no_comfort_if_the_tests_fall_short(tmp_path, monkeypatch, brief):
+    monkeypatch.setattr(ladder, "reason_to_stop", lambda *_: "passed")
+    result = audit(curved, tmp_path, threshold=90)
+    assert result.verdict == "unscored" and "higher --queries" in " ".join(result.warnings)
+    assert audit(curved, tmp_path, threshold=90, queries=2).verdict in ("partly-copied", "not-copied")

@@ -10,6 +10,8 @@ from copyrisk.targets.base import Reply
 
 
 class AnswerFormat(ABC):
+    are_pictures = False  # whether the tensor of a float answer is the model's own, and is served clipped to 0 and 1
+
     @abstractmethod
     def to_tensor(self, exchanges: Sequence[Exchange]) -> Tensor:
         """The answers to queries of one shape, as one batch."""

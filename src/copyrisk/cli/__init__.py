@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from copyrisk.cli import commands, explain, sweep, train_target  # noqa: F401 (each registers its commands)
+from copyrisk.cli import commands, compare, explain, sweep, train_target, watch  # noqa: F401 (each registers its commands)
 from copyrisk.cli.app import app
 from copyrisk.cli.output import say
 from copyrisk.errors import CopyriskError

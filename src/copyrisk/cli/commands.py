@@ -15,7 +15,7 @@ import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, Overwrite, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.feed import given_feed
-from copyrisk.cli.output import progress_display, say, show_result
+from copyrisk.cli.output import progress_display, say, say_json, show_result
 from copyrisk.errors import InputError
 from copyrisk.registry import KINDS
 from copyrisk.settings import Answers, Options, Verdict
@@ -93,7 +93,7 @@ def audit(
             progress=progress, **options,
         )  # fmt: skip
     if as_json:
-        say(json.dumps(result.model_dump(mode="json"), indent=2))
+        say_json(result)
     else:
         show_result(result)
     if fail_on and result.fails(fail_on):

@@ -1,6 +1,5 @@
 """The `explain` command."""
 
-import json
 import sys
 import textwrap
 from contextlib import redirect_stdout
@@ -13,7 +12,7 @@ import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.feed import given_feed
-from copyrisk.cli.output import progress_display, say
+from copyrisk.cli.output import progress_display, say, say_json
 
 
 @app.command()
@@ -46,7 +45,7 @@ def explain(
             device=device, progress=progress, **given_feed(url),
         )  # fmt: skip
     if as_json:
-        say(json.dumps(found.model_dump(mode="json"), indent=2))
+        say_json(found)
         return
     say(f"{textwrap.fill(found.summary, 100)}\n")
     for figure in key_figures(found):

@@ -1,5 +1,6 @@
 """What the terminal shows. Progress goes to standard error, so that standard output can be piped."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING
 from copyrisk.progress import FittingStage, Progress, ScoringStage
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from copyrisk.runs.result import Result
 
 
@@ -17,6 +20,10 @@ def say(text: str, *, error: bool = False) -> None:
     stream = sys.stderr if error else sys.stdout
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
     print(text.encode(stream.encoding, "replace").decode(stream.encoding), file=stream, flush=True)
+
+
+def say_json(record: "BaseModel") -> None:
+    say(json.dumps(record.model_dump(mode="json"), indent=2))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
 from torch import Tensor
@@ -18,6 +18,8 @@ class Defence(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     Like a user's function, it draws any random numbers from PyTorch's global generator.
     """
+
+    hinders: ClassVar[bool] = True  # whether it is meant to make a copy worse, and so is one of `all`
 
     @abstractmethod
     def __call__(self, image: Tensor, answer: Tensor) -> Tensor: ...

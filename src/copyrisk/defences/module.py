@@ -12,7 +12,7 @@ from copyrisk.defences.stored import Replay
 from copyrisk.defences.target import DefendedTarget
 from copyrisk.images.pixels import UNIT
 from copyrisk.runs.store import Exchange, Query
-from copyrisk.targets.base import Target
+from copyrisk.targets.local import LocalTarget
 
 # From a model's first answer to the defence for its kind, and the way to read its answers.
 Recognise = Callable[[Exchange], tuple[DefenceFunction, AnswerFormat]]
@@ -24,12 +24,15 @@ class Defended(nn.Module):
     `model` is the network inside, if there is one, so that `to` and `eval` reach it.
     """
 
-    def __init__(self, target: Target, model: nn.Module | None, recognise: Recognise, rng: Generator) -> None:
+    def __init__(self, target: LocalTarget, model: nn.Module | None, recognise: Recognise, rng: Generator) -> None:
         super().__init__()
         self.model, self._target, self._recognise, self._rng = model, target, recognise, rng
         self._defended: DefendedTarget | None = None
 
     def forward(self, x: Tensor) -> Tensor:
+        # Turning large pictures into replies and back takes longer than a defence, so it is skipped if it can be.
+        if self._defended and self._defended.answers.are_pictures and (given := self._target.as_given(x)) is not None:
+            return self._defended.changed(x.detach().float().cpu(), given).clamp_(0, 1).to(x.device)
         queries = list(np.ascontiguousarray(x.detach().float().cpu().permute(0, 2, 3, 1)))
         if (target := self._defended) is None:  # The first answer shows the kind of model.
             first = self._target.ask(queries, UNIT)

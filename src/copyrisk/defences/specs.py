@@ -13,9 +13,10 @@ Catalogue = Mapping[str, type[Defence]]
 
 
 def chosen(specs: Sequence[Plugin], catalogue: Catalogue, model: str) -> dict[str, DefenceFunction]:
-    """The defences by their names. `all` stands for the whole catalogue, and `model` words the kind for messages."""
+    """The defences by name. `all` stands for those that hinder a copy, and `model` words the kind for messages."""
     found: dict[str, DefenceFunction] = {}
-    for spec in dict.fromkeys(each for one in specs for each in (catalogue if one == "all" else [one])):
+    hindering = [name for name, defence in catalogue.items() if defence.hinders]
+    for spec in dict.fromkeys(each for one in specs for each in (hindering if one == "all" else [one])):
         name = plugin_name(spec)  # Two functions may have one name, as all lambdas do.
         found[f"{name} ({len(found) + 1})" if name in found else name] = parse(spec, catalogue, model)
     return found

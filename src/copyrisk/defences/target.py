@@ -10,7 +10,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from copyrisk.attacks.answers import AnswerFormat
-from copyrisk.defences.base import DefenceFunction
+from copyrisk.defences.base import Defence, DefenceFunction
+from copyrisk.defences.mark import Mark
 from copyrisk.errors import InputError
 from copyrisk.images.pixels import Pixels, Ranges
 from copyrisk.plugins import users_code
@@ -29,20 +30,21 @@ class DefendedTarget(Target):
 
     def ask(self, queries: Sequence[Pixels], ranges: Ranges) -> list[Reply]:
         replies = self.target.ask(queries, ranges)
-        for reply in replies:
+        for reply in () if isinstance(self.defence, Mark) else replies:
             self.answers.check_defendable(reply)
         exchanges = [Exchange(Query("", query), reply) for query, reply in zip(queries, replies, strict=True)]
-        served = self._changed(as_batch(queries, ranges), self.answers.to_tensor(exchanges))
+        served = self.changed(as_batch(queries, ranges), self.answers.to_tensor(exchanges))
         return self.answers.to_replies(served, exchanges)
 
-    def _changed(self, images: Tensor, clean: Tensor) -> Tensor:
+    def changed(self, images: Tensor, clean: Tensor) -> Tensor:
+        given = clean if isinstance(self.defence, Defence) else clean.clone()  # A user's function may write to it.
         with _GENERATOR, torch.random.fork_rng(devices=[]), torch.no_grad(), users_code("the defence failed"):
             torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
-            served = torch.as_tensor(self.defence(images, clean.clone())).float().cpu()
+            served = torch.as_tensor(self.defence(images, given)).float().cpu()
         if served.shape != clean.shape:
             shapes = f"{tuple(clean.shape)}, and this one gave {tuple(served.shape)}"
             raise InputError(f"a defence must keep the shape of the answers, which is {shapes}")
-        if not served.isfinite().all():
+        if not served.sum().isfinite():
             raise InputError("the defence gave NaN or infinity")
         return served
 

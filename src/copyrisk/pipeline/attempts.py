@@ -17,6 +17,7 @@ from torch import Tensor
 from copyrisk.attacks.budget import FirstFit
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.defences.base import Attacker, DefenceFunction
+from copyrisk.defences.mark import Mark
 from copyrisk.defences.stored import defended
 from copyrisk.errors import NotStored
 from copyrisk.images.pixels import Ranges
@@ -56,6 +57,7 @@ def try_defences(task: Task, store: Store) -> None:
     """Serve one stored answer through each, so that one which cannot work is found early."""
     if task.defences and (place := store.first_answered()):
         ranges, rng = store.get(facts.RANGES) or Ranges(), seeded(task.settings, "trial")
+        task.answer_format(store).check_defendable(store.exchange(*place).reply)
         for defence in task.defences.values():
             list(defended([store.exchange(*place)], defence, task.answer_format(store), ranges, rng))
 
@@ -78,7 +80,9 @@ class Attempts:
         self.ranges = store.get(facts.RANGES) or Ranges()
         self.folder.mkdir(parents=True, exist_ok=True)
         reached = self.result.draws[0].climb[-1].queries
-        self.trials = Trials(self.evaluation, [oracle.up_to(reached) for oracle in self.oracles], self.folder)
+        self.trials = Trials(
+            self.evaluation, [oracle.up_to(reached) for oracle in self.oracles], self.folder, self.task.tracer
+        )
 
     def against(self, name: str, defence: DefenceFunction) -> tuple[dict[str, Trial], list[CurvePoint]]:
         """Each attacker's mean over the draws, by what it does, and the best one's curve as far as a price needs it.
@@ -175,13 +179,22 @@ class Attempts:
             record = work.with_suffix(".json")
             if not record.exists():
                 stage = FittingStage(f"Fitting against {name}: an attacker who {attacker.description}")
-                climb = partial(self._climb, attacker, draw, rungs, below, work, stage)
+                climb = partial(
+                    self._climb,
+                    attacker,
+                    defence if isinstance(defence, Mark) else None,
+                    draw,
+                    rungs,
+                    below,
+                    work,
+                    stage,
+                )
                 try:
                     outcome = climb(Oracle(store, clean.part, self.answers, clean.pool))
                 except NotStored:  # It chose other queries this time, so it is offered only those that have answers.
                     shutil.rmtree(work)
                     outcome = climb(Oracle(store, clean.part, self.answers))
-                self.run.record(record, outcome)
+                self.run.write_record(record, outcome)
                 if not self._higher_rungs:
                     shutil.rmtree(work)
         return Outcome.model_validate_json(record.read_bytes())
@@ -189,6 +202,7 @@ class Attempts:
     def _climb(
         self,
         attacker: Attacker,
+        mark: Mark | None,
         draw: int,
         rungs: list[Rung],
         below: Outcome | None,
@@ -224,7 +238,7 @@ class Attempts:
                 outcome.seconds += budget.elapsed
                 copy, is_top = task.make_copy(fitted, oracle, self.fitter.store), rung is rungs[-1]
                 if is_top:
-                    outcome.trials = list(self.trials.of(copy, fitted, draw, rows, work.name, attacker.hedges))
+                    outcome.trials = list(self.trials.of(copy, fitted, draw, rows, work.name, attacker.hedges, mark))
                 # Only the first rung that passes the threshold matters for the price.
                 if rung.queries >= (self._priced_from or math.inf) and not Needed.on(outcome.curve, task.threshold):
                     scores = outcome.best.scores if is_top else self.evaluation.score(copy)
@@ -232,7 +246,7 @@ class Attempts:
                 if self._higher_rungs or not is_top:
                     copy.save(stored)
                 outcome.stored, outcome.answers = str(stored.relative_to(self.folder)), len(oracle)
-                self.run.record(record, outcome)
+                self.run.write_record(record, outcome)
             outcome = Outcome.model_validate_json(record.read_bytes())
         return outcome
 

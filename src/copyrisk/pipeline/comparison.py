@@ -6,6 +6,7 @@ from itertools import islice
 from statistics import median
 
 from copyrisk.defences.base import DefenceFunction
+from copyrisk.defences.evidence import CONVINCING
 from copyrisk.defences.target import as_batch
 from copyrisk.pipeline.attempts import Attempts
 from copyrisk.pipeline.curve import priced
@@ -13,7 +14,7 @@ from copyrisk.pipeline.trials import Trial
 from copyrisk.reports import wording
 from copyrisk.reports.page import unit_of
 from copyrisk.runs.curve import CurvePoint, Extra, Needed
-from copyrisk.runs.defended import Attempt, DefenceResult
+from copyrisk.runs.defended import Attempt, DefenceResult, Traced
 from copyrisk.runs.result import Result
 from copyrisk.runs.verdict import Metric, estimate
 
@@ -27,14 +28,16 @@ def compared(result: Result, attempts: Attempts) -> Result:
         record = run.work("defences") / f"{number}.json"
         if not record.exists():
             measured = _measure(attempts, name, defence, f"defence-{number}")
-            run.record(record, measured)
+            run.write_record(record, measured)
         found.append(DefenceResult.model_validate_json(record.read_bytes()))
     protecting = [one for one in found if _protects(one, result, task.metric)]
     # A defence is absurd if the copy is closer to the model than the defended service is.
     least = task.metric.served or result.threshold
     bearable = [one for one in protecting if one.served >= max(least, one.adaptive)]
     best = max(bearable, key=lambda one: one.loss, default=None)
-    sentence = wording.recommendation(result, unit_of(result.kind), task.metric, protecting, best)
+    unit, hindering = unit_of(result.kind), any(one.traced is None for one in found)
+    sentences = [wording.recommendation(result, unit, task.metric, protecting, best)] * hindering
+    sentence = " ".join([*sentences, *(wording.tracing(one, one.traced, unit) for one in found if one.traced)])
     answered = attempts.evaluation.store.answered()
     update = {"defences": found, "recommendation": sentence, "total_queries": answered}
     return priced(result.model_copy(update=update), result.price)
@@ -78,9 +81,14 @@ def _measure(attempts: Attempts, name: str, defence: DefenceFunction, stem: str)
         loss_low=loss.low,
         milliseconds=_milliseconds(attempts, defence),
         pictures=pictures if all(drawn) else [],
+        traced=None if naive.p_value is None else _traced(naive.p_value),
         extra=_extra(attempts.result, curve),
         **asdict(served),
     )
+
+
+def _traced(p_value: float) -> Traced:
+    return Traced(p_value=p_value, customers=int(min(CONVINCING / max(p_value, 1e-300), 10**9)))
 
 
 def _keep_picture(attempts: Attempts, trial: Trial, name: str) -> bool:

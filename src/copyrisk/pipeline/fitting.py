@@ -39,7 +39,7 @@ class Fitter:
             for source in top.parent.glob(f"{top.stem}.*"):
                 with replacing(final.with_suffix(source.suffix)) as partial:
                     shutil.copyfile(source, partial)
-            self.run.record(record, reached)
+            self.run.write_record(record, reached)
         return Draw.model_validate_json(record.read_bytes())
 
     def fit(
@@ -107,5 +107,5 @@ class Fitter:
         own.rungs, own.device = [*(below.climb if below else ()), rung], current_device().type
         own.seconds, own.steps = sum(one.seconds for one in own.rungs), sum(one.steps for one in own.rungs)
         self.task.make_copy(fitted, oracle, self.store).save(path)
-        self.run.record(path.with_name(RECORD), own)
+        self.run.write_record(path.with_name(RECORD), own)
         return own

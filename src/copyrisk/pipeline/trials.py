@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -11,8 +12,11 @@ from pydantic import BaseModel
 
 from copyrisk.attacks.oracle import Oracle
 from copyrisk.attacks.recipe import Fitted
+from copyrisk.defences.evidence import corrected
+from copyrisk.defences.mark import Mark
 from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.evaluation import Evaluation, Scores, mean_scores
+from copyrisk.tasks.tracer import Tracer
 
 
 class Trial(BaseModel):
@@ -22,6 +26,7 @@ class Trial(BaseModel):
     each: list[float]
     samples: list[float]
     picture: str  # its stem among the attempts' files, if the kind draws one
+    p_value: float | None = None  # of the mark that it learned from
 
     @property
     def scores(self) -> Scores:
@@ -35,11 +40,17 @@ class Trials:
     evaluation: Evaluation
     oracles: list[Oracle]
     folder: Path
+    tracer: Tracer
 
     def of(
-        self, copy: Copy, fitted: Fitted, draw: int, rows: Sequence[int], stem: str, hedges: bool
+        self, copy: Copy, fitted: Fitted, draw: int, rows: Sequence[int], stem: str, hedges: bool, mark: Mark | None
     ) -> Iterator[Trial]:
-        yield self._trial(copy, fitted, draw, rows, stem)
+        trial = self._trial(copy, fitted, draw, rows, stem)
+        if mark:
+            asked = list(islice(self.evaluation.test_exchanges(), self.tracer.requests))
+            evidence = self.tracer.evidence(asked, copy.replies([one.query.pixels for one in asked]), {})
+            trial.p_value = corrected(evidence, mark.secret)
+        yield trial
         if hedges:
             yield self._trial(self.evaluation.blend(copy, self._fallback), None, draw, rows, f"{stem}-hedged")
 
@@ -62,6 +73,5 @@ class Trials:
 
 def mean_trial(trials: list[Trial]) -> Trial:
     scores, validation = mean_scores([trial.scores for trial in trials]), fmean(one.validation for one in trials)
-    return Trial(
-        validation=validation, each=scores.each.tolist(), samples=scores.samples.tolist(), picture=trials[0].picture
-    )
+    figures = {"validation": validation, "each": scores.each.tolist(), "samples": scores.samples.tolist()}
+    return trials[0].model_copy(update=figures)

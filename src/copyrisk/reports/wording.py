@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from copyrisk.reports.units import Unit
 from copyrisk.runs.curve import Extra, Needed
-from copyrisk.runs.defended import DefenceResult
+from copyrisk.runs.defended import DefenceResult, Traced
 from copyrisk.runs.result import Result
 from copyrisk.runs.verdict import Metric
 
@@ -109,6 +109,16 @@ def recommendation(
         f"The best of these is {best.name}: honest users stay at {unit.show(best.served)}{scores}, and the best "
         f"attacker loses {unit.gap(best.loss)}. That copy reaches {unit.show(best.adaptive)}, {side} the threshold. "
         f"{_delay(best.extra) or f'This holds for {counted(result.queries)}: more may undo it.'}"
+    )
+
+
+def tracing(mark: DefenceResult, traced: Traced, unit: Unit) -> str:
+    cost = f"The mark stops no copy, and leaves honest users at {unit.show(mark.served)}."
+    if not traced.customers:
+        return f"{cost} This audit's copy does not carry it clearly (p = {traced.p_value:.1g}), so do not rely on it."
+    among = "any number of" if traced.customers >= 10**9 else f"up to {float(f'{traced.customers:.1g}'):,.0f}"
+    return (
+        f"{cost} This audit's copy carries it (p = {traced.p_value:.1g}), and could be traced among {among} customers."
     )
 
 

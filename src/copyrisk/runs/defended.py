@@ -11,6 +11,13 @@ class Attempt(BaseModel):
     validation: float | None = None  # on the attack's own queries; absent in format 1
 
 
+class Traced(BaseModel):
+    """Whether a copy of marked answers shows the mark on the test images. The p-value is for one customer."""
+
+    p_value: float
+    customers: int  # among how many it would still be convincing
+
+
 class DefenceResult(BaseModel):
     name: str
     served: float  # what honest users get
@@ -23,6 +30,7 @@ class DefenceResult(BaseModel):
     distortion: float | None = None  # classifiers: the mean total variation from the clean probabilities
     milliseconds: float  # added to an answer: for each megapixel of an image, or each classifier's answer
     pictures: list[str] = []  # in `samples/`: what is served, and the naive and the best copy's answer
+    traced: Traced | None = None  # for a mark
     extra: Extra | None = None  # absent if not even the undefended copy reached the threshold
 
     @property

@@ -135,7 +135,7 @@ class Run:
         with replacing(self.path / name) as partial:
             partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
-    def record(self, path: Path, record: BaseModel) -> None:
+    def write_record(self, path: Path, record: BaseModel) -> None:
         self.write(path.relative_to(self.path), record.model_dump_json())
 
     @contextmanager
@@ -186,7 +186,7 @@ class Run:
         if not self.raised_by(identity):
             return
         if self.finished:
-            self.record(self._earlier_result, self.result())
+            self.write_record(self._earlier_result, self.result())
             (self.path / "result.json").unlink()
         for stale in (self.path / "report.html", *self.work("").glob("*/fit.json")):
             stale.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from copyrisk.errors import CopyriskError, InputError, TargetError, brief
 from copyrisk.images.pixels import Pixels, Ranges, size_text
 from copyrisk.settings import Size
 from copyrisk.targets.base import Flag, Prediction, Profile, Reply, Target
-from copyrisk.targets.feed import Feed
+from copyrisk.targets.feed import UNIT, Feed
 from copyrisk.targets.outputs import Outputs, named, possible_answers
 from copyrisk.targets.padding import padded_size, whole_scale
 from copyrisk.targets.postprocessing import OutOfRange, Unmeasured, Unusable, output_index, to_reply
@@ -47,6 +47,7 @@ class LocalTarget(Target):
         self.raw = False  # whether answers keep their own values
         self.model = model
         self._multiple = 1
+        self._as_given: int | None = None  # the channels of the last images, if they went in and out unchanged
         self._takes_batches: bool | None = None  # until one image has been answered alone
 
     @property
@@ -77,6 +78,16 @@ class LocalTarget(Target):
                     notes = self.notes + self._padding_notes(multiple, size, replies[0])
                     return [replace(reply, notes=reply.notes + notes) for reply in replies]
             raise failures[-1] if isinstance(failures[-1], Unusable | CopyriskError) else failures[0]
+
+    def as_given(self, x: Tensor) -> Tensor | None:
+        """The model's pictures for a batch in [0, 1], if the last ones needed no feeding, padding or reading."""
+        if self._as_given != x.shape[1] or len(x) > (self.profile.batch if self._takes_batches else 1):
+            return None
+        with suppress(Exception), torch.no_grad():  # `ask` pads the image, or explains the failure.
+            y = self.model(x.detach().float().cpu().clone(memory_format=torch.contiguous_format))
+            if y.dtype == torch.float32 and y.shape[1] <= 4 and whole_scale(x.shape[2:], y.shape[2:]):
+                return y.cpu()
+        return None
 
     def to_input(self, queries: Sequence[Pixels], ranges: Ranges, feed: Feed) -> Tensor:
         return torch.from_numpy(to_input(queries, ranges, feed))
@@ -127,6 +138,11 @@ class LocalTarget(Target):
                     "a picture must have the query's size or a whole multiple of it; if it is no picture, give --kind "
                     "map or --kind mask",
                 )
+        plain = replace(self.feed, layout=None) in (Feed(), Feed(UNIT), Feed(UNIT, output_range=UNIT))
+        (output, *others), answer = found[0].values(), replies[0].answer
+        same = plain and not (others or padded) and self.feed.layout != "NHWC"
+        same = same and isinstance(answer, np.ndarray) and output.shape[1:] == np.moveaxis(answer, 2, 0).shape
+        self._as_given = queries[0].shape[2] if same else None
         return replies
 
     def _padding_notes(self, multiple: int, size: tuple[int, ...], reply: Reply) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ def embedding_likeness(table: Pixels) -> Likeness:
     Probabilities on any scale have a fixed sum, and so have the exponentials of their logarithms.
     """
     sums = table.sum(1)
+    sums = sums if len(sums) > 1 else np.array([100 if sums[0] > 50 else 1, sums[0]])
     fixed_sum = np.allclose(sums, sums[0], rtol=0.1) and (
         table.shape[1] < LONG or np.allclose(sums, sums[0], rtol=0.02)
     )

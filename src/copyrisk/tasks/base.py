@@ -26,6 +26,7 @@ from copyrisk.tasks.copy import Copy
 from copyrisk.tasks.dataset import Dataset
 from copyrisk.tasks.doubts import Doubt
 from copyrisk.tasks.evaluation import Evaluation
+from copyrisk.tasks.tracer import Tracer
 
 Pairs = list[tuple[Entry, Entry]]
 
@@ -43,6 +44,7 @@ class Task(ABC):
     copy_type: ClassVar[type[Copy]]
     raw: ClassVar[bool] = False  # whether it needs the model's own values, and not pictures or classes made of them
     catalogue: ClassVar[Catalogue] = {}  # its built-in defences
+    tracer: ClassVar[Tracer] = Tracer()
     seconds: ClassVar[float] = 20  # that a user's own recipe is offered, unless the user says otherwise
     most_repeats: ClassVar[int] = 2  # of one query by an attacker who averages, since each costs distinct images
 

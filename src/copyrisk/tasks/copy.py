@@ -1,7 +1,7 @@
 """A finished copy, whatever its kind: what `apply`, `export` and `load_copy` need of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from copyrisk.errors import InputError
 from copyrisk.images.pixels import Pixels
 from copyrisk.images.sources import Entry
 from copyrisk.progress import Progress
+from copyrisk.targets.base import Reply
 
 Shapes = list[tuple[int, ...]]
 
@@ -52,6 +53,10 @@ class Copy(ABC):
     @abstractmethod
     def write_onnx(self, path: Path) -> tuple[nn.Module, Shapes]:
         """Returns the module that the file must agree with, and the shapes of the inputs to try it on."""
+
+    def replies(self, images: Sequence[Pixels]) -> list[Reply]:
+        """What a service would answer that ran it. Only a kind with a mark needs this."""
+        return [Reply(self(image)) for image in images]
 
     def limit_views(self, most: int) -> None:
         raise InputError("--views is for copies that average flipped views of a picture, and this one does not")

@@ -100,7 +100,7 @@ def test_classifier_answers(site, body, labels, scores):
         ({"age": 31.5, "male": 0.9}, None, "--answer-path"),
         ({"cat": 0.75, "dog": 0.25, "t": 0.02}, None, "--answer-path"),
         ({"name": "operations/1"}, None, "keys name"),
-        ({"embedding": [0.5, 0.25]}, None, "keys embedding"),
+        ({"timings": [0.5, 0.25]}, None, "keys timings"),
         ({"image": base64.b64encode(encode_png(picture())).decode(), "boxes": []}, None, "regions.*--answer-path"),
         ("123e4567-e89b-12d3-a456-426614174000", None, "an identifier.*--poll"),
         ([16, 10], None, "--answer-type labels"),

@@ -183,7 +183,7 @@ def test_bad_input_is_refused_and_leaves_the_folder_free(tmp_path):
         ({"student": "srcnn"}, "cannot copy a classifier"),
         ({"student": "bayes"}, "--recipe paper"),
         ({"student": "bayes:nonesuch", "recipe": "paper"}, "no backbone"),
-        ({"student": "random", "target": lambda x: x}, "cannot copy an image-to-image"),
+        ({"student": "bayes", "recipe": "paper", "target": lambda x: x}, "cannot copy an image-to-image"),
         ({"images": tinted(1)[0]}, "many images"),
         ({"target": "timm:nonesuch"}, "no model"),
     ):

@@ -105,7 +105,7 @@ def compared(tmp_path_factory):
 def test_comparison_buys_nothing(compared):
     result, model = compared
     assert len(model.images) - 1 == result.total_queries == 6
-    assert [one.name for one in result.defences][:-1] == list(DEFENCES)
+    assert [one.name for one in result.defences][:-1] == [name for name in DEFENCES if name != "mark"]
     assert result.fidelity.value > 55
     assert "--defence all --defence 'watermark" in result.command
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import jaccard_score
 
+from copyrisk.attacks.ridge import ridge
 from copyrisk.targets.base import Flag, Reply
 from copyrisk.tasks.mask.answers import MaskFormat
 from copyrisk.tasks.mask.overlap import MEAN_IOU, Overlap, boundary_score
 from copyrisk.tasks.transfer.attack.queries import most_telling
-from copyrisk.tasks.transfer.attack.ridge import ridge
 
 FIELD = gaussian_filter(np.random.default_rng(0).normal(size=(40, 50, 1)), 4).astype(np.float32) * 200
 CHANCE, YES = 1 / (1 + np.exp(-FIELD)), FIELD > 0

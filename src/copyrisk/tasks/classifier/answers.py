@@ -110,12 +110,15 @@ class ScoreFormat(AnswerFormat):
 
     def to_replies(self, values: Tensor, exchanges: Sequence[Exchange]) -> list[Reply]:
         names = list(self.classes.numbers)
+        if predictions([exchanges[0].reply])[0].scores is None:
+            return [Reply(Prediction((names[column],))) for column in values.argmax(1).tolist()]
         labels = None if names == numbered(names) else tuple(names)
         return [Reply(Prediction(labels, row)) for row in values.numpy()]
 
     def served(self, exchanges: Sequence[Exchange]) -> Tensor:
-        """As the defence left them, so they need not sum to one."""
-        return torch.from_numpy(np.array([one.scores for one in predictions(each.reply for each in exchanges)]))
+        """As the defence left them, so they need not sum to one. A model that gives class numbers still does."""
+        answers = predictions(each.reply for each in exchanges)
+        return torch.from_numpy(np.array([int(winner(one)) if one.scores is None else one.scores for one in answers]))
 
     def check_defendable(self, reply: Reply) -> None:
         if predictions([reply])[0].scores is None:

@@ -22,6 +22,7 @@ from copyrisk.networks.storage import reading_copy, save_weights
 from copyrisk.progress import Progress, silent
 from copyrisk.registry import KINDS, load
 from copyrisk.runs.tables import write_csv
+from copyrisk.targets.base import Prediction, Reply
 from copyrisk.tasks.classifier.answers import numbered
 from copyrisk.tasks.classifier.attack.job import Images
 from copyrisk.tasks.classifier.inputs import LazyImages, Preprocessing
@@ -82,6 +83,12 @@ class ClassifierCopy(Copy):
     @torch.no_grad()
     def labels(self, images: Images) -> list[str]:
         return self.named(torch.cat([self.model(x).argmax(1) for x in self.batches(images)]))
+
+    @torch.no_grad()
+    def replies(self, images: Sequence[Pixels]) -> list[Reply]:
+        preprocessing, classes = self.header.uniform, tuple(self.header.classes)
+        seen = LazyImages(preprocessing.shape, len(images), lambda row: preprocessing.seen(images[row], "the image"), 0)
+        return [Reply(Prediction(classes, row)) for x in self.batches(seen) for row in self.model(x).cpu().numpy()]
 
     def named(self, numbers: Tensor) -> list[str]:
         return [self.header.classes[number] for number in numbers.tolist()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from copyrisk.attacks.oracle import Oracle, StoredPool
 from copyrisk.attacks.recipe import Fitted
 from copyrisk.defences.base import Attacker, DefenceFunction
+from copyrisk.defences.specs import Catalogue
 from copyrisk.errors import InputError, WrongKind
 from copyrisk.plugins import Reference, users_code
 from copyrisk.runs.folder import Run
@@ -19,20 +21,23 @@ from copyrisk.targets.base import Prediction, are_logits
 from copyrisk.tasks.base import Task
 from copyrisk.tasks.classifier import attackers
 from copyrisk.tasks.classifier.agreement import AGREEMENT
-from copyrisk.tasks.classifier.answers import ScoreFormat
+from copyrisk.tasks.classifier.answers import Classes, ScoreFormat
 from copyrisk.tasks.classifier.copy import ClassifierCopy, Header
 from copyrisk.tasks.classifier.dataset import ClassifierDataset, stored_preprocessing
 from copyrisk.tasks.classifier.defences import FOR_SCORES
 from copyrisk.tasks.classifier.doubts import doubts
 from copyrisk.tasks.classifier.evaluation import ClassifierEvaluation, random_queries
+from copyrisk.tasks.classifier.mark import ClassMark
 from copyrisk.tasks.classifier.networks.committee import Single
 from copyrisk.tasks.classifier.recipe import ClassifierRecipe, FittedClassifier
+from copyrisk.tasks.classifier.tracer import ClassifierTracer
 from copyrisk.tasks.doubts import Doubt
 
 
 class ClassifierTask(Task):
     noun, metric, answer_type = "a classifier", AGREEMENT, Prediction
-    dataset_type, copy_type, catalogue, seconds = ClassifierDataset, ClassifierCopy, FOR_SCORES, 60
+    dataset_type, copy_type, tracer, seconds = ClassifierDataset, ClassifierCopy, ClassifierTracer(), 60
+    catalogue: ClassVar[Catalogue] = {**FOR_SCORES, "mark": ClassMark}
 
     def __init__(self, name: str, settings: Settings, module: nn.Module | None = None) -> None:
         super().__init__(name, settings, module)
@@ -61,7 +66,7 @@ class ClassifierTask(Task):
 
     @classmethod
     def served_format(cls, logits: bool | None) -> ScoreFormat:
-        return ScoreFormat(logits)
+        return ScoreFormat(logits, classes=Classes({"0": 0, "1": 1}))
 
     def make_copy(self, fitted: Fitted, oracle: Oracle, store: Store) -> ClassifierCopy:
         preprocessing = stored_preprocessing(store)

@@ -30,6 +30,8 @@ DARKEST = 16  # Float answers that span less than one part in this many of their
 class ImageFormat(AnswerFormat):
     """Answers as N×C×H×W, where white is 1."""
 
+    are_pictures = True
+
     def pixels(self, exchange: Exchange) -> Pixels:
         return picture_in(exchange)
 

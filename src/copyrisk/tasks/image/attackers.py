@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from copyrisk.attacks.recipe import Recipe
 from copyrisk.defences.base import Attacker, DefenceFunction
+from copyrisk.defences.mark import Mark
 from copyrisk.tasks.image.artefacts.jpeg import Jpeg as Lattice
 from copyrisk.tasks.image.artefacts.quantisation import expected
 from copyrisk.tasks.image.defences import Bits, Jpeg, Noise, Resolution
@@ -39,6 +40,8 @@ def attackers(defence: DefenceFunction, recipe: Recipe) -> Iterator[Attacker]:
             yield cleaning("shrinks the noise out", partial(_shrunk, sigma=defence.sigma / 255))
         case Resolution():
             yield cleaning("fits through the resizing", partial(_sharpened, defence=defence))
+        case Mark():
+            pass  # It takes nothing from a copy.
         case _ if recipe.searches:
             yield Attacker("looks for a watermark and JPEG in the answers")
 

@@ -35,13 +35,14 @@ class Example:
 
     query: Pixels
     answer: Pixels
+    enlarged: bool  # whether the answer was the larger, as a picture may be and a map seldom is
 
     @classmethod
     def of(cls, exchange: Exchange, inputs: Ranges, outputs: Ranges) -> "Example":
         query, answer = inputs.to_unit(exchange.query.pixels), picture_in(exchange)
-        step = -(-max(answer.shape[:2]) // SIDE)
+        step, enlarged = -(-max(answer.shape[:2]) // SIDE), answer.shape[0] > query.shape[0]
         answer = outputs.to_unit(answer[step // 2 :: step, step // 2 :: step])
-        return cls(resize(query, answer.shape[:2]), answer)
+        return cls(resize(query, answer.shape[:2]), answer, enlarged)
 
     @property
     def explained(self) -> float:
@@ -118,7 +119,7 @@ def _unlike_pictures(examples: Sequence[Example]) -> Iterator[Doubt]:
         yield Doubt(Concern.FAULT, "the answers are clipped to black or white nearly everywhere", FEED_ADVICE)
     elif is_two_toned(values):
         yield like("masks, or pictures with few tones", "mask", "image")
-    elif inputs == 3 and outputs == 1 and explained >= UNRELATED:
+    elif inputs == 3 and outputs == 1 and explained >= UNRELATED and not all(one.enlarged for one in examples):
         yield like("maps, masks or grey pictures", "map", "mask", "image")
     elif inputs == 3 and outputs == 1 and lies_at_the_ends(values):
         yield like("maps of edges or heat, or soft masks", "map", "mask")

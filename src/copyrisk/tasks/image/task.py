@@ -31,12 +31,14 @@ from copyrisk.tasks.image.dataset import ImageDataset
 from copyrisk.tasks.image.defences import Bits, Jpeg, Noise, Resolution
 from copyrisk.tasks.image.doubts import doubts, inflated_by_unchanged
 from copyrisk.tasks.image.evaluation import ImageEvaluation
+from copyrisk.tasks.image.mark import FilterMark
 from copyrisk.tasks.image.networks.own import Own, in_file
 from copyrisk.tasks.image.networks.same import Same, reinitialised
 from copyrisk.tasks.image.networks.trial import try_out
 from copyrisk.tasks.image.pairs import PairReader
 from copyrisk.tasks.image.quality import PSNR
 from copyrisk.tasks.image.recipe import FittedImages, ImageRecipe, Knowledge
+from copyrisk.tasks.image.tracer import ImageTracer
 from copyrisk.tasks.image.truth import against_truth
 from copyrisk.tasks.image.watermark import Watermark
 
@@ -46,13 +48,14 @@ PLUGIN_TILE = 1536
 
 class ImageTask(Task):
     noun, metric, answer_type = "an image-to-image model", PSNR, np.ndarray
-    dataset_type, copy_type, most_repeats = ImageDataset, ImageCopy, 4
+    dataset_type, copy_type, tracer, most_repeats = ImageDataset, ImageCopy, ImageTracer(), 4
     catalogue: ClassVar[Catalogue] = {
         "watermark": Watermark,
         "jpeg": Jpeg,
         "bits": Bits,
         "noise": Noise,
         "resolution": Resolution,
+        "mark": FilterMark,
     }
 
     def __init__(self, name: str, settings: Settings, module: nn.Module | None = None) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
@@ -22,9 +23,17 @@ class Kept:
         return self._found[key] if key in self._found else self._keep(key, make())
 
     def _keep(self, key: Hashable, value: T) -> T:
-        if (size := getattr(value, "nbytes", 0)) <= self.room:
-            self._found[key], self.room = value, self.room - size
+        if (size := -(-getattr(value, "nbytes", 0) // 8) * 8) > self.room:
+            return value
+        if isinstance(value, Tensor) and value.is_cpu:
+            value = self._block[self.room - size :][: value.nbytes].view(value.dtype).view(value.shape).copy_(value)  # type: ignore[assignment]
+        self._found[key], self.room = value, self.room - size
         return value
+
+    @cached_property
+    def _block(self) -> Tensor:
+        """Many small tensors among the large passing ones would keep the heap from shrinking. Unused pages are free."""
+        return torch.empty(self.room, dtype=torch.uint8)
 
 
 @dataclass
@@ -38,5 +47,5 @@ class Features(Kept):
         keys = [(backbone.key, hashlib.sha256(image.contiguous().numpy()).digest()) for image in x.cpu()]
         missing = [row for row, key in enumerate(keys) if key not in self._found]
         made = dict(zip(missing, backbone(x[missing]).to("cpu", self.dtype), strict=True)) if missing else {}
-        rows = [self._keep(key, made[row].clone()) if row in made else self._found[key] for row, key in enumerate(keys)]
+        rows = [self._keep(key, made[row]) if row in made else self._found[key] for row, key in enumerate(keys)]
         return torch.stack(rows).to(x.device, torch.float32)

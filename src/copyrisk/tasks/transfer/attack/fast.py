@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import ClassVar
@@ -114,7 +115,7 @@ class TransferRecipe(Recipe):
         with budget.paused():  # A baseline is free.
             offered = published(self.public, x, link, planes=self.planes)[:MOST_PUBLIC]
             public = [
-                one for model in offered if (one := self.kept(model.key, lambda: stored(model, x, budget.shared)))
+                one for model in offered if (one := self.kept(model.key, partial(stored, model, x, budget.shared)))
             ]
         backbones = [self._backbone(name, shape, size) for name, size in plan.backbones.items()]
         blueprint = Blueprint(

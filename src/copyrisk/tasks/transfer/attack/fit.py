@@ -21,6 +21,7 @@ from copyrisk.tasks.transfer.networks.vectors import VectorStudent
 
 TRUSTS = (0, 0.25, 0.5, 0.75, 1)
 WARM_STEPS = 10
+OFFSETS = 0.1  # the weight of a map's mean error, beside that of its shape
 
 
 @dataclass
@@ -94,6 +95,9 @@ class Fit(ABC):
 
 def loss(logits: Tensor, wanted: Tensor, link: Link) -> Tensor:
     """`wanted` are logits too."""
+    if link == "identity" and logits.ndim == 4:  # An offset that is the same all over a map is mostly recall.
+        variance, mean = torch.var_mean(logits - wanted, (2, 3), correction=0)
+        return (variance + OFFSETS * mean.square()).mean()
     if link == "identity":
         return F.mse_loss(logits, wanted)
     cross_entropy = F.cross_entropy if link == "softmax" else F.binary_cross_entropy_with_logits

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from copyrisk.attacks.muon import muon_and_adam
+from copyrisk.attacks.ridge import ridge
 from copyrisk.tasks.transfer.attack.fit import Fit, loss
-from copyrisk.tasks.transfer.attack.ridge import ridge
 from copyrisk.tasks.transfer.inputs import resized
 from copyrisk.tasks.transfer.measure import linked
 from copyrisk.tasks.transfer.networks.planes import PlaneStudent
@@ -120,10 +120,10 @@ class PlaneFit(Fit):
             pixels = torch.randint(math.prod(student.grid), (MIXED_PIXELS // min(len(coarse), 128),))
             rows.append([part[0].flatten(1).T.cpu()[pixels].float() for part in parts])
         local, head, wanted = map(torch.cat, zip(*rows, strict=True))
-        mean, (powers, axes) = local.mean(0), torch.linalg.eigh(local.T.cov())
+        mean, (powers, axes) = local.mean(0), torch.linalg.eigh(local.T.double().cov())
         public = sum(backbone.width for backbone in self.backbones[student.has_patches :])
         refined = student.spread.sum((1, 2, 3)).cpu()[:, None].clamp(min=float(bool(public)))
-        whiten = axes / (powers + 1e-6 * powers.max().clamp(max=1) + 1e-9).sqrt()
+        whiten = (axes / (powers.clamp(min=0) + 1e-6 * powers.max().clamp(max=1) + 1e-9).sqrt()).float()
         local = F.pad((local - mean) @ whiten, [0, 1], value=1)
         weight, scalars = torch.zeros(len(rarity), local.shape[1]), torch.tensor([0.0, 1.0])
         search = torch.optim.LBFGS(

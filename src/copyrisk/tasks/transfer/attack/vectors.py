@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from copyrisk.attacks.muon import muon_and_adam
+from copyrisk.attacks.ridge import ridge
 from copyrisk.networks import pretrained
 from copyrisk.tasks.transfer.attack.fit import Fit, loss
-from copyrisk.tasks.transfer.attack.ridge import ridge
 from copyrisk.tasks.transfer.kept import Kept
 from copyrisk.tasks.transfer.networks.vectors import VectorStudent
 
