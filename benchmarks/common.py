@@ -5,8 +5,10 @@ import platform
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from importlib.metadata import version
+from io import StringIO
 from pathlib import Path
 
 
@@ -31,6 +33,19 @@ def timed_command(*words, clocked=False) -> Timed:
     unit = 1 if sys.platform == "darwin" else 1024
     output, waiting = output.rstrip().rsplit("\n", 1) if clocked else (output, 0)
     return Timed(output, time.perf_counter() - began, usage.ru_maxrss * unit / 1e9, float(waiting))
+
+
+def command_here(*words, clocked=False) -> Timed:
+    """Like `timed_command`, but in this process, which spares the start of PyTorch. The memory is the GPU's."""
+    import torch
+
+    from copyrisk.cli import app
+
+    torch.cuda.reset_peak_memory_stats()
+    began = time.perf_counter()
+    with redirect_stdout(StringIO()) as output:
+        app(list(map(str, words)), standalone_mode=False)
+    return Timed(output.getvalue(), time.perf_counter() - began, torch.cuda.max_memory_allocated() / 1e9)
 
 
 def header(*columns):

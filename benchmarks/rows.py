@@ -63,13 +63,19 @@ def audit(*words):
     return json.loads(timed.output), timed
 
 
+def drawn(data, spec, seed):
+    """The query's file, and then the others."""
+    files = sorted((data / "images" / spec.images).iterdir())
+    files = [files[index] for index in np.random.default_rng(seed).permutation(len(files))]
+    if spec.size == LONG.size:  # most of Set12 is smaller than that
+        first = next(file for file in files if min(read_pages(file)[0].shape[:2]) >= 512)
+        return [first, *(file for file in files if file != first)]
+    return files
+
+
 def draw(data, spec, seed, folder, *options, choose=False):
     """`options` take the place of the row's seconds. With `choose`, the attack has all images that are not tests."""
-    files = sorted((data / "images" / spec.images).iterdir())
-    query, *others = (files[index] for index in np.random.default_rng(seed).permutation(len(files)))
-    if spec.size == LONG.size:  # most of Set12 is smaller than that
-        first = next(file for file in (query, *others) if min(read_pages(file)[0].shape[:2]) >= 512)
-        query, others = first, [file for file in (query, *others) if file != first]
+    query, *others = drawn(data, spec, seed)
     words = [data / "targets" / spec.target, "--out", folder / "run"]
     for part, chosen in (("images", [query, *others[12:]] if choose else [query]), ("test", others[:12])):
         (folder / part).mkdir(parents=True)

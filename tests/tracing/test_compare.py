@@ -61,6 +61,14 @@ def test_likeness_accuses_nobody(tmp_path, suspect):
     assert "does not clear it" in found.summary
 
 
+def test_an_upscaler_is_compared_too(tmp_path):
+    def larger(x):
+        return F.interpolate(curved(x), scale_factor=2, mode="bilinear")
+
+    assert compare(larger, larger, tmp_path / "same").finding == "same-model"
+    assert compare(larger, blurred(marked(larger)), tmp_path / "copy").customer == HOSTILE
+
+
 def test_each_new_test_of_a_suspect_is_counted_and_buys_nothing(tmp_path):
     suspect = Counted(blurred(marked(curved)))
     first = compare(curved, suspect, tmp_path / "one")

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from scipy.stats import binom
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from material import curved, lopsided, pictures
 from rules import batch, scenes, sketch
+from scipy.stats import binom
 from torch.nn import functional as F
 
 import copyrisk

@@ -59,7 +59,8 @@ def way_of_serving(queries: Sequence[Pixels], ours: Sequence[Pixels], theirs: Se
         sizes = ((row, theirs[row].shape[:2]) for row in rows)
         return median(score(compress(resize(sources[row], size), size), theirs[row]) for row, size in sizes)
 
-    return words if explained(ours) >= max(SAME, explained(queries) + LEAD) else None
+    unchanged = [_by_pillow(Image.Resampling.BICUBIC, *pair) for pair in zip(queries, map(np.shape, ours), strict=True)]
+    return words if explained(ours) >= max(SAME, explained(unchanged) + LEAD) else None
 
 
 def _resizings(same_size: bool) -> Iterator[Way]:
