@@ -1,12 +1,15 @@
 """Runs that earlier releases stored keep opening."""
 
 import json
+import runpy
 import shutil
 
 import numpy as np
 import pytest
 from classifier_helpers import offline, read_csv  # noqa: F401
 from material import ROOT, picture
+from outsider import outsiders_figure
+from rules import batch
 
 import copyrisk
 from copyrisk.images.read import read_pages
@@ -55,6 +58,17 @@ def test_a_classifier_run_opens_whole(tmp_path, number):
         target = [winner(reply.answer) for reply in store.replies("test")]
     assert len(read_csv(tmp_path / "answers/test/answers.csv")) == len(target) + 1
     assert np.mean(np.array(read_csv(labels))[1:, 1] == target) == result.fidelity.value
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["mask", "embedding"])
+def test_a_run_of_another_kind_opens_whole(tmp_path, kind):
+    result = opened(tmp_path, f"format-3-{kind}")
+    with Store(result.run / "ledger.sqlite") as store:
+        images = [one.query.pixels for one in store.exchanges("test")]
+    copyrisk.apply(result, images, tmp_path / "applied")
+    truth = runpy.run_path(str(EXAMPLES / "inputs/kinds.py"))[kind](batch(images))
+    assert outsiders_figure(kind, truth, tmp_path / "applied") == pytest.approx(result.fidelity.value, abs=1e-3)
 
 
 @pytest.mark.slow

@@ -101,3 +101,8 @@ def test_a_sweep(tmp_path):
 def test_options_for_other_kinds_are_refused(tmp_path, option):
     with pytest.raises(copyrisk.InputError, match=f"--{next(iter(option))}"):
         audit(sketch, tmp_path, **option)
+
+
+def test_an_embedding_copy_is_exported(tmp_path):
+    result = audit(RULES["embedding"], tmp_path / "run", queries=16)
+    assert copyrisk.export(result, tmp_path / "copy.onnx").difference < 1e-4

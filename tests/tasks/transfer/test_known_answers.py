@@ -1,49 +1,16 @@
 """For each kind: a simple rule is copied, a random target is not, and a constant one stops the audit."""
 
-import csv
-
 import numpy as np
 import pytest
-import tifffile
 import torch
 from classifier_helpers import offline  # noqa: F401
 from material import save
-from PIL import Image
-from rules import RULES, SIZE, TESTS, audit, batch, strongest_colour
-from sklearn.metrics import f1_score, jaccard_score, r2_score
-from torch.nn import functional as F
+from outsider import outsiders_figure
+from rules import RULES, TESTS, audit, batch, strongest_colour
 
 import copyrisk
 
 pytestmark = pytest.mark.slow
-
-
-def images_in(folder):
-    return np.stack([np.array(Image.open(folder / f"{number}.png")) for number in range(len(TESTS))])
-
-
-def table_in(path):
-    with path.open(newline="") as file:
-        return np.array([row[1:] for row in csv.reader(file)][1:], float)
-
-
-def outsiders_figure(kind, truth, folder):
-    if kind == "mask":
-        masks = images_in(folder)
-        return jaccard_score(
-            truth.numpy().ravel(), (masks >= 128 if truth.ndim == 4 else masks).ravel(), average="macro"
-        )
-    if kind == "map":
-        truths = F.interpolate(truth, SIZE, mode="bilinear").flatten(1).numpy()
-        maps = [tifffile.imread(folder / f"{number}.tif").ravel() for number in range(len(TESTS))]
-        fitted = [np.polyval(np.polyfit(one, own, 1), one) for one, own in zip(maps, truths, strict=True)]
-        return 1 - np.square(truths - fitted).mean() / truths.var(1).mean()
-    if kind == "embedding":
-        vectors = torch.from_numpy(np.load(folder / "embeddings.npy"))
-        return float(F.cosine_similarity(vectors - truth.mean(0), truth - truth.mean(0)).mean())
-    if kind == "multi-label":
-        return f1_score(truth > 0.5, table_in(folder / "tags.csv") > 0.5, average="micro")
-    return r2_score(truth, table_in(folder / "numbers.csv"))
 
 
 @pytest.mark.parametrize(("kind", "rule"), [*RULES.items(), ("mask", strongest_colour)])
