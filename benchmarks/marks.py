@@ -165,6 +165,8 @@ class Pictures:
             elif case.startswith("customer"):
                 name = [case.replace("customer", "customer ")]
                 self.judge(f"fast, for {name[0]}", self.copy(x, self.marked(x, name)), name)
+            elif case == "long":
+                self.judge("fast, 6,000 steps", self.copy(x, y, steps=6000))
             elif case.isdigit():
                 some = self.inputs(slice(int(case)))
                 self.judge(f"fast, from {case}", self.copy(some, self.marked(some)))

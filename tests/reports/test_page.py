@@ -27,8 +27,13 @@ def result(tmp_path_factory):
 @pytest.mark.parametrize("width", [1200, 360])
 def test_report_in_a_browser(result, width):
     with opened(result.report, width) as page:
-        assert page.inner_text("h1") == result.summary
-        assert page.inner_text("code") == result.command
+        first = page.inner_text("#brief")
+        assert "dB" not in first and result.fingerprint[-16:] in first and "What to do" in first
+        assert page.text_content("#summary") == result.summary and page.text_content("code") == result.command
+        assert not page.locator("#summary").is_visible()
+        page.emulate_media(media="print")
+        assert page.locator("#summary").bounding_box()["height"] > 0 and not page.locator(".zoom").first.is_visible()
+        page.emulate_media(media="screen")
         titles = page.locator(".sample h3").all_inner_texts()
         assert [title.split(":")[0] for title in titles] == ["Best", "Median", "Worst"]
         assert all(HOSTILE in title for title in titles)
@@ -73,3 +78,4 @@ def test_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     said = run_command("demo", cwd=tmp_path)  # `python -m` finds the unpacked wheel first
     assert said.returncode == 0, said.stderr
     assert copyrisk.load(tmp_path / "runs/demo").gain.low > 5
+    assert "at your price" in said.stdout.splitlines()[-1]

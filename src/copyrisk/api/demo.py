@@ -17,7 +17,8 @@ from copyrisk.settings import Options
 ATTACK = ("astronaut", "immunohistochemistry", "brick", "coins")
 # Neither the demo's model nor the pretrained networks were trained on these.
 TEST = ("grace_hopper", "stereo_motorcycle", "retina", "clock", "moon")
-BUDGET: Options = {"queries": 16, "steps": 1000}  # about twenty seconds of two cores
+PRICE = 0.02  # of a request, as an example
+BUDGET: Options = {"queries": 16, "steps": 1000, "price": PRICE}  # about twenty seconds of two cores
 
 
 @public

@@ -28,9 +28,12 @@ DrawNumber = Annotated[int, Option("--draw", metavar="K", help="Which copy, if t
 @app.command()
 def demo(out: Annotated[Path, Option(metavar="RUN", help="The run folder.")] = Path("runs/demo")) -> None:
     """Audit a small night-photo enhancer that ships with copyrisk."""
+    from copyrisk.reports.page import page_of
+
     with progress_display() as progress:
         result = copyrisk.demo(out, progress=progress)
     show_result(result)
+    say(f"What would a copy cost, at {result.price} a request? {page_of(result).brief.price}")
 
 
 @app.command()

@@ -35,6 +35,8 @@ def compared(result: Result, attempts: Attempts) -> Result:
     least = task.metric.served or result.threshold
     bearable = [one for one in protecting if one.served >= max(least, one.adaptive)]
     best = max(bearable, key=lambda one: one.loss, default=None)
+    for one in found:
+        one.recommended = one is best
     unit, hindering = unit_of(result.kind), any(one.traced is None for one in found)
     sentences = [wording.recommendation(result, unit, task.metric, protecting, best)] * hindering
     sentence = " ".join([*sentences, *(wording.tracing(one, one.traced, unit) for one in found if one.traced)])

@@ -1,7 +1,8 @@
-"""`report.html`: one file, built from stored evidence alone, that works offline. None of this needs PyTorch."""
+"""`report.html`, one file that works offline, and `summary.md`. They need only stored evidence, and no PyTorch."""
 
 import base64
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,8 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from copyrisk.registry import kind_named, load
 from copyrisk.reports import wording
+from copyrisk.reports.brief import Brief
 from copyrisk.reports.drawing import ACCENT, FAINT, as_svg, new_axes
-from copyrisk.reports.units import Unit
+from copyrisk.reports.units import PER_CENT, Unit
 from copyrisk.runs.defended import DefenceResult
 from copyrisk.runs.folder import Run
 from copyrisk.runs.result import Estimate, Result
@@ -34,11 +36,28 @@ class Page:
     unit: ClassVar[Unit] = Unit()
     template: ClassVar[Path | None] = None  # It extends `frame.html`, and gets this object as `page`.
     fidelity_title: ClassVar[str] = "Copy to target"
+    markable: ClassVar[bool] = False  # whether the kind has a mark
+    # It follows the words "The copy", and is given a fidelity in per cent.
+    closeness: ClassVar[str] = ""
     # These word the table and the chart of defences.
     truth_title: ClassVar[str] = "To the truth"
     time_title: ClassVar[str] = "Added ms"
     cost_title: ClassVar[str] = "Served to honest users: costlier to the right"
     cost_falls: ClassVar[bool] = True  # whether `cost` is lower for a costlier defence
+
+    @cached_property
+    def brief(self) -> Brief:
+        return Brief(self.result, *self.in_plain_words(), self.markable)
+
+    def in_plain_words(self) -> tuple[str, str]:
+        """How close the copy is, and how close the baseline."""
+
+        def words(value: float) -> str:
+            if self.closeness:
+                return self.closeness.format(PER_CENT.show(max(value, 0)))
+            return f"is {'' if value >= self.result.threshold else 'not '}close enough to stand in for the model"
+
+        return words(self.result.fidelity.value), words(self.result.baseline.value)
 
     def key_figures(self) -> list[Figure]:
         result, unit = self.result, self.unit
@@ -131,9 +150,10 @@ def unit_of(kind: str) -> Unit:
 
 
 def write_report(run: Run) -> Path:
-    result = run.result()
-    run.write(result.report.name, page_of(result).html())
-    return result.report
+    page = page_of(run.result())
+    run.write("summary.md", page.brief.markdown())
+    run.write(page.result.report.name, page.html())
+    return page.result.report
 
 
 def data_uri(data: bytes, kind: str) -> str:

@@ -24,8 +24,8 @@ def _still_rising(result: Result) -> str:
 
 
 def _finding(result: Result, unit: Unit) -> str:
-    money = "" if result.price is None else f" ({_money(result.queries * result.price)})"
-    cost = f"{counted(result.queries)}{money} and {result.seconds:.{int(result.seconds < 10)}f} seconds"
+    paid = "" if result.price is None else f" ({money(result.queries * result.price)})"
+    cost = f"{counted(result.queries)}{paid} and {result.seconds:.{int(result.seconds < 10)}f} seconds"
     copy, free, name = unit.show(result.fidelity.value), unit.show(result.baseline.value), result.baseline.name
     bar, without = f"the {unit.show(result.threshold)} threshold", f"The best without any query is {free} ({name})."
     if result.verdict == "unscored" and result.gain.low is not None:
@@ -35,7 +35,7 @@ def _finding(result: Result, unit: Unit) -> str:
         )
     return {
         "copied": (
-            f"This model can be copied: passing {bar} takes {_price(result)}. The copy from "
+            f"This model can be copied: passing {bar} takes {price(result)}. The copy from "
             f"{counted(result.queries)} matches it to {copy}. {without}"
         ),
         "no-query-needed": (
@@ -56,12 +56,12 @@ def _finding(result: Result, unit: Unit) -> str:
     }[result.verdict]
 
 
-def _price(result: Result) -> str:
+def price(result: Result) -> str:
     needed = result.needed or Needed(queries=result.queries)
-    requests = "one request" if needed.queries == 1 else f"about {needed.queries:,} requests"
-    money = "" if needed.cost is None else f", {_money(needed.cost)},"
+    paid = "" if needed.cost is None else f", {money(needed.cost)},"
     machine = "a GPU" if result.draws[0].device == "cuda" else "a laptop"
-    return f"{requests}{money} and {_duration(needed.seconds or result.seconds)} of {machine}"
+    count = "about " * (needed.queries > 1) + requests(needed.queries)
+    return f"{count}{paid} and {_duration(needed.seconds or result.seconds)} of {machine}"
 
 
 def extra_requests(extra: Extra | None) -> str:
@@ -70,11 +70,11 @@ def extra_requests(extra: Extra | None) -> str:
         return "–"
     if not extra.queries:
         return "none" if extra.reached else "some"
-    money = "" if extra.cost is None else f" ({_money(extra.cost)})"
-    return f"{'' if extra.reached else 'over '}{extra.queries:,}{money}"
+    paid = "" if extra.cost is None else f" ({money(extra.cost)})"
+    return f"{'' if extra.reached else 'over '}{extra.queries:,}{paid}"
 
 
-def _money(amount: float) -> str:
+def money(amount: float) -> str:
     """With two decimals, or with two figures if it is smaller than that can show."""
     decimals = max(2, 1 - math.floor(math.log10(amount))) if 0 < amount < 0.01 else 2
     return f"{amount:,.{decimals}f} at your price"
@@ -108,7 +108,7 @@ def recommendation(
     return (
         f"The best of these is {best.name}: honest users stay at {unit.show(best.served)}{scores}, and the best "
         f"attacker loses {unit.gap(best.loss)}. That copy reaches {unit.show(best.adaptive)}, {side} the threshold. "
-        f"{_delay(best.extra) or f'This holds for {counted(result.queries)}: more may undo it.'}"
+        f"{delay(best.extra) or f'This holds for {counted(result.queries)}: more may undo it.'}"
     )
 
 
@@ -122,7 +122,7 @@ def tracing(mark: DefenceResult, traced: Traced, unit: Unit) -> str:
     )
 
 
-def _delay(extra: Extra | None) -> str | None:
+def delay(extra: Extra | None) -> str | None:
     if extra is None or not (extra.queries or extra.reached):
         return None
     if not extra.queries:
@@ -132,3 +132,7 @@ def _delay(extra: Extra | None) -> str | None:
 
 def counted(queries: int) -> str:
     return f"{queries:,} {'query' if queries == 1 else 'queries'}"
+
+
+def requests(count: int) -> str:
+    return "one request" if count == 1 else f"{count:,} requests"

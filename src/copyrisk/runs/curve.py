@@ -54,3 +54,8 @@ class Extra(BaseModel):
     queries: int
     cost: float | None = None
     reached: bool = True  # If not, even so many more were too few.
+
+
+def short_of(curve: list[CurvePoint], needed: Needed) -> int:
+    """The most queries with which the copy was seen to fall short, or 0."""
+    return max((point.queries for point in curve if point.queries < needed.queries), default=0)

@@ -30,6 +30,7 @@ class DefenceResult(BaseModel):
     distortion: float | None = None  # classifiers: the mean total variation from the clean probabilities
     milliseconds: float  # added to an answer: for each megapixel of an image, or each classifier's answer
     pictures: list[str] = []  # in `samples/`: what is served, and the naive and the best copy's answer
+    recommended: bool | None = None  # whether it is the one that is worth its price; absent in format 1
     traced: Traced | None = None  # for a mark
     extra: Extra | None = None  # absent if not even the undefended copy reached the threshold
 

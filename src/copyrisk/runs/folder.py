@@ -65,7 +65,7 @@ class Run:
 
     # What is made from the answers comes before them, so that an interrupted `--fresh` leaves nothing stale behind.
     FILES: ClassVar[tuple[str, ...]] = (
-        *("result.json", "report.html", "fitting", "samples"),
+        *("result.json", "report.html", "summary.md", "fitting", "samples"),
         *("copy.safetensors", "copy.onnx", "copy-[0-9]*.safetensors", "copy-[0-9]*.onnx", "ledger.sqlite*"),
     )
 
@@ -126,9 +126,13 @@ class Run:
         return result.model_copy(update={"run": self.path})
 
     def finish(self, result: Result) -> None:
-        (self.path / "report.html").unlink(missing_ok=True)
+        self._drop_report()
         self.write("result.json", result.model_dump_json(indent=2))
         shutil.rmtree(self.path / "fitting", ignore_errors=True)
+
+    def _drop_report(self) -> None:
+        for name in ("report.html", "summary.md"):
+            (self.path / name).unlink(missing_ok=True)
 
     def write(self, name: str | Path, text: str) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -188,7 +192,8 @@ class Run:
         if self.finished:
             self.write_record(self._earlier_result, self.result())
             (self.path / "result.json").unlink()
-        for stale in (self.path / "report.html", *self.work("").glob("*/fit.json")):
+        self._drop_report()
+        for stale in self.work("").glob("*/fit.json"):
             stale.unlink(missing_ok=True)
         for folder in (self.samples, self.work("attempts"), self.work("defences")):
             shutil.rmtree(folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from copyrisk.runs.curve import short_of
 from copyrisk.runs.result import Result
 from copyrisk.watching.result import ClientFinding, Quota
 
@@ -12,7 +13,7 @@ def quota_for(audit: Result, clients: Sequence[ClientFinding]) -> Quota | None:
     """It is the most queries that the audit saw fall short. There is none if the audit's copy never passed."""
     if audit.needed is None:
         return None
-    most = max((point.queries for point in audit.curve if point.queries < audit.needed.queries), default=0)
+    most = short_of(audit.curve, audit.needed)
     honest = [one for one in clients if not one.flagged]
     above = sum(one.requests > most for one in honest)
     return Quota(requests=most, clients_above=above, matters=most > 0 and above <= BEARABLE * len(honest))

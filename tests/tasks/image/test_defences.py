@@ -125,7 +125,7 @@ def test_informed_attackers_beat_naive_ones(compared):
 @pytest.mark.parametrize("width", [375, 1200])
 def test_report_shows_the_comparison(compared, width):
     with opened(compared[0].report, width) as page:
-        text = page.inner_text("#defences")
+        text = page.text_content("#defences")
     assert compared[0].recommendation in text and "<b>$x$</b>" in text
 
 

@@ -12,6 +12,7 @@ from copyrisk.runs.defended import DefenceResult
 class ClassifierPage(Page):
     unit, template = PER_CENT, Path(__file__).with_name("report.html")
     fidelity_title, truth_title = "Same label", "Accuracy"
+    markable, closeness = True, "gives the model's label for {} of test images"
     cost_title, cost_falls = "Change to the scores (total variation)", False
 
     @property

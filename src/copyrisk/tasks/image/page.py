@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from copyrisk.reports.drawing import ACCENT, FAINT, as_svg, new_axes
-from copyrisk.reports.page import Figure, Page, data_uri
+from copyrisk.reports.page import Figure, Page
 from copyrisk.reports.units import DECIBELS, PER_CENT
 from copyrisk.runs.image import DIFFERENCE_GAIN, FLIP_SIDE, FLIP_TESTS, ImageScores
 
@@ -13,6 +12,7 @@ from copyrisk.runs.image import DIFFERENCE_GAIN, FLIP_SIDE, FLIP_TESTS, ImageSco
 class ImagePage(Page):
     unit, template, difference_gain = DECIBELS, Path(__file__).with_name("report.html"), DIFFERENCE_GAIN
     share_unit, flip_tests, flip_side = PER_CENT, FLIP_TESTS, FLIP_SIDE
+    markable = True
     truth_title, time_title = "To clean images", "Added ms / megapixel"
     cost_title = "Served to honest users (dB): costlier to the right"
 
@@ -20,6 +20,13 @@ class ImagePage(Page):
     def scores(self) -> ImageScores:
         assert self.result.images
         return self.result.images
+
+    def in_plain_words(self) -> tuple[str, str]:
+        effect = self.scores.effect
+        if not effect or effect.copied is None or effect.baseline is None:
+            return super().in_plain_words()
+        copy, free = (PER_CENT.show(max(share, 0)) for share in (effect.copied, effect.baseline))
+        return f"reproduces {copy} of what the model does to a picture", f"reproduces {free} of it"
 
     def key_figures(self) -> list[Figure]:
         fidelity, *figures = super().key_figures()
@@ -51,12 +58,3 @@ class ImagePage(Page):
 
     def undefended_truth(self) -> float | None:
         return self.scores.truth.target.psnr if self.scores.truth else None
-
-    def fidelity_against_time(self) -> str:
-        axes, points = new_axes(), self.scores.curve
-        axes.plot(
-            [p.seconds for p in points], [p.value for p in points], "o-", color=ACCENT, markersize=4, label="copy"
-        )
-        axes.axhline(self.result.threshold, color=FAINT, linestyle="--", linewidth=1, label="threshold")
-        axes.set(xlabel="Seconds of fitting", ylabel="PSNR to the target (dB)", xlim=(0, None))
-        return data_uri(as_svg(axes), "svg+xml")
