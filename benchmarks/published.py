@@ -25,24 +25,32 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import header, row
+from torch.nn import functional as F
 
 import copyrisk
-from copyrisk.images.pixels import with_channels
+from copyrisk.images.pixels import Ranges, with_channels
 from copyrisk.images.sources import list_images
+from copyrisk.runs.store import Store
 from copyrisk.targets.load import open_target
 from copyrisk.targets.probing.probe import work_out_feed
+from copyrisk.tensors import to_tensor
 
 SUFFIXES = (".onnx", ".tflite", ".pt", ".pt2", ".pth")
 SAME_PICTURE, SAME_LABELS = 45, 0.99  # dB for the worst answer, and a share of the answers
-BUDGETS = {"picture": {"test_count": 4}, "label": {"queries": 40, "test_count": 100}, "other": {}}
+SAME_VALUES = 0.97  # the correlation of planes or vectors, or the share of pixels with the same class
+BUDGETS = {"picture": {"queries": 1, "test_count": 4}, "label": {"queries": 40, "test_count": 100}}
+DEEPEST = 3  # messages in a row
 
-# What each model gives, and the images that its owner would have. Any other is taken to have no measure yet.
+# What each model gives, and the images that its owner would have. Any other is expected to stop.
 JOBS = {
     **dict.fromkeys(["sci", "lytnet"], ("picture", "images/lowlight")),
     **dict.fromkeys(["csrnet", "csrnet_anysize", "mosaic", "janai_span", "espcn"], ("picture", "images/BSD100")),
     **dict.fromkeys(["cifar10", "tiny_resnet", "tiny_resnet_int8"], ("label", "cifar10")),
     **dict.fromkeys(["mnist", "mnist_winml"], ("label", "images/mnist/t10k-images-idx3-ubyte.gz")),
-    **dict.fromkeys(["nuclei", "nuclei_torchscript"], ("other", "images/nuclei")),
+    **dict.fromkeys(["nuclei", "nuclei_torchscript"], ("mask", "images/nuclei")),
+    **dict.fromkeys(["deeplabv3", "ppocr_det"], ("mask", "images/coco/pool")),
+    "ldc": ("map", "images/coco/pool"),
+    "reid": ("embedding", "images/coco/pool"),
     "squeezenet_fp16": ("label", "images/imagenet300"),
 }
 
@@ -74,32 +82,52 @@ def compare(exchanges, reference, kind):
     return decibels >= SAME_PICTURE, f"{decibels:.0f} dB"
 
 
+def compare_values(run, reference):
+    """Likewise for masks, maps and embeddings. A sample may stretch or invert its map."""
+    with Store(run / "ledger.sqlite") as store:
+        exchanges, found = list(store.exchanges("test")), []
+    for one in exchanges:
+        x = to_tensor(Ranges().to_unit(with_channels(one.query.pixels, 3, ""))).contiguous()
+        wanted, answer = reference(x), one.reply.answer
+        if wanted.ndim == 2:
+            found.append(np.corrcoef(wanted[0], answer.scores)[0, 1])
+            continue
+        planes = F.interpolate(to_tensor(np.float32(answer)), wanted.shape[2:], mode="bilinear")
+        if wanted.shape[1] > 1:
+            found.append(float((planes.argmax(1) == wanted.argmax(1)).float().mean()))
+        else:
+            planes = planes.sigmoid() if planes.min() < 0 else planes
+            found.append(abs(np.nan_to_num(np.corrcoef(planes.flatten(), wanted.flatten())[0, 1])))
+    return np.median(found) >= SAME_VALUES, f"{np.median(found):.3f}"
+
+
 def audited(model, images, kind, reference, options):
     with tempfile.TemporaryDirectory() as scratch:
-        result = copyrisk.audit(model, images, out=Path(scratch, "run"), steps=2, **BUDGETS[kind], **options)
-        if kind == "other":
-            return False, f"verdict {result.verdict}"
+        budget = BUDGETS.get(kind, {"queries": 4, "test_count": 8})
+        result = copyrisk.audit(model, images, out=Path(scratch, "run"), steps=2, public="none", **budget, **options)
+        if kind not in BUDGETS:
+            return compare_values(result.run, reference) if result.kind == kind else (False, f"taken for {result.kind}")
         exchanges = list(stored(result.run, Path(scratch, "answers")))
     if "bgr" in inspect.signature(reference).parameters:  # The sample passes on OpenCV's order, apparently by mistake.
         reference = partial(reference, bgr=False)
     return compare(exchanges, reference, kind)
 
 
-def judge(model, images, kind, reference):
-    """The outcome, and what shows it."""
+def judge(model, images, kind, reference, given=()):
+    """The outcome, and what shows it. `given` are the choices that have been taken from earlier messages."""
+    options = {name.replace("-", "_"): value for name, value in re.findall(r"--(\S+) (\S+)", " ".join(given))}
     try:
-        right, evidence = audited(model, images, kind, reference, {})
+        right, evidence = audited(model, images, kind, reference, options)
         return "right" if right else "WRONG", evidence
     except copyrisk.CopyriskError as error:
         message = str(error)
     if kind == "other":
         return "stopped", message.replace(str(model), model.name)
     choices = re.findall(r"(?:add|or) (--\S+ \S+(?: --\S+ \S+)*)", message)
-    for choice in choices:
-        options = {name.replace("-", "_"): value for name, value in re.findall(r"--(\S+) (\S+)", choice)}
-        right, evidence = audited(model, images, kind, reference, options)
-        if right:
-            return "right when asked", f"{evidence} with `{choice}`, one of {len(choices)} choices"
+    for choice in choices if len(given) < DEEPEST else ():
+        outcome, evidence = judge(model, images, kind, reference, (*given, choice))
+        if outcome.startswith("right"):
+            return "right when asked", f"{evidence}; `{choice}` is one of {len(choices)} choices"
     return "UNSOLVED", message
 
 
@@ -133,7 +161,7 @@ def main():
             outcomes.append((kind, outcome))
     measured = [outcome for kind, outcome in outcomes if kind != "other"]
     wrong = sum(outcome.isupper() for _, outcome in outcomes)
-    print(f"\nOf {len(measured)} picture and label models, {measured.count('right')} are right unaided", end="")
+    print(f"\nOf {len(measured)} models with a measure, {measured.count('right')} are right unaided", end="")
     print(f" and {measured.count('right when asked')} with the printed options. {wrong} of {len(outcomes)} are wrong.")
     return int(wrong > 0)
 

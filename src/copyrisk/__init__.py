@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from copyrisk.api.audit import audit, dry_run
     from copyrisk.api.compare import commitment, compare
     from copyrisk.api.defend import defend
-    from copyrisk.api.demo import demo
+    from copyrisk.api.demo import demo, sample_files
     from copyrisk.api.explain import explain
     from copyrisk.api.export import export
     from copyrisk.api.listing import available
@@ -47,6 +47,7 @@ __all__ = [
     "load_copy",
     "panels",
     "report",
+    "sample_files",
     "sweep",
     "train_target",
     "watch",
@@ -61,7 +62,7 @@ _HOMES = {
     "api.compare": ("commitment", "compare"),
     "api.watch": ("watch",),
     "api.defend": ("defend",),
-    "api.demo": ("demo",),
+    "api.demo": ("demo", "sample_files"),
     "api.explain": ("explain",),
     "api.export": ("export",),
     "api.listing": ("available",),

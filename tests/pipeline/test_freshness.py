@@ -143,9 +143,9 @@ def test_a_sweep_notices_too(project, model):
 
 @pytest.mark.slow
 def test_explain_notices_too(tmp_path, model):
-    copyrisk.explain(model, pictures(2), out=tmp_path / "run")
+    copyrisk.explain(model, pictures(2), steps=2, out=tmp_path / "run")
     model.set(0.25)
     with pytest.raises(InputError, match="--fresh"):
-        copyrisk.explain(model, pictures(2), out=tmp_path / "run")
-    copyrisk.explain(model, pictures(2), out=tmp_path / "run", fresh=True)
+        copyrisk.explain(model, pictures(2), steps=2, out=tmp_path / "run")
+    copyrisk.explain(model, pictures(2), steps=2, out=tmp_path / "run", fresh=True)
     assert (tmp_path / "run/earlier/1/ledger.sqlite").exists()

@@ -12,7 +12,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
 
@@ -22,4 +22,6 @@ def about(text: str, metavar: str | None = None) -> Any:
 
 Fresh = Annotated[bool, Option("--fresh", help="Start anew. What --out holds is set aside, and nothing is deleted.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace files that copyrisk did not write.")]
-DeviceName = Annotated[Device | None, about("Where networks run. Default: cuda if there is one, else cpu.")]
+DeviceName = Annotated[
+    Device | None, about("Where networks run. The default is cuda if there is one, and otherwise cpu.")
+]

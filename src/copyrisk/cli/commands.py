@@ -15,6 +15,7 @@ import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, Overwrite, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.feed import given_feed
+from copyrisk.cli.groups import Grouped
 from copyrisk.cli.output import progress_display, say, say_json, show_result
 from copyrisk.errors import InputError
 from copyrisk.registry import KINDS
@@ -37,46 +38,78 @@ def demo(out: Annotated[Path, Option(metavar="RUN", help="The run folder.")] = P
 
 
 @app.command()
+def sample(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write to.")], overwrite: Overwrite = False
+) -> None:
+    """Write the demo's model and photographs, to try the other commands on."""
+    say(f"Wrote enhancer.onnx, photos/ and tests/ to {copyrisk.sample_files(folder, overwrite=overwrite)}")
+
+
+@app.command(cls=Grouped)
 @with_url_options
 def audit(
     context: typer.Context,
     target: Annotated[str | None, Argument(help="A model's file, file.py:name, timm:NAME, hf:NAME or a URL.")] = None,
     out: Annotated[Path | None, about("The run folder. The same command resumes it.", "RUN")] = None,
     images: Annotated[str | None, about("Inputs that an attacker could get, or `generated` for none.", "PATH")] = None,
-    test: Annotated[Path | None, about("Test images. Without it, some are held out.", "PATH")] = None,
-    pair: Annotated[tuple[Path, Path] | None, about("Before and after: files or folders.", "IN OUT")] = None,
+    test: Annotated[
+        Path | None, about("The images to score on. Without them, some of --images are held out.", "PATH")
+    ] = None,
+    pair: Annotated[
+        tuple[Path, Path] | None,
+        about("Inputs and the model's answers to them, as two files or two folders.", "IN OUT"),
+    ] = None,
     test_pair: Annotated[tuple[Path, Path] | None, about("The pairs to score on.", "IN OUT")] = None,
-    align: Annotated[bool | None, about("Correct a small shift or size mismatch in a lone pair. Default: on.")] = None,
+    align: Annotated[
+        bool | None, about("Correct a small shift or size mismatch in a lone pair. This is on by default.")
+    ] = None,
     reuse: Annotated[Path | None, about("Fit to an earlier run's answers, and send nothing.", "RUN")] = None,
     fresh: Fresh = False,
-    kind: Annotated[str | None, about(f"One of {', '.join(KINDS)}. Default: what the answers show.", "KIND")] = None,
+    kind: Annotated[str | None, about(f"One of {', '.join(KINDS)}. By default the answers show it.", "KIND")] = None,
     trust_answers: Annotated[
         bool | None, Option("--trust-answers", help="Go on where the answers look wrong, such as one label for all.")
     ] = None,
     degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
-    queries: Annotated[int | None, about("Queries for one copy. Default: as many as help; 16 for a URL.", "N")] = None,
-    query_size: Annotated[str | None, about("Before degradation. Default: up to 512x512.", "HxW")] = None,
+    queries: Annotated[
+        int | None,
+        about("The queries for one copy. By default a local model gets as many as help, and a URL gets 16.", "N"),
+    ] = None,
+    query_size: Annotated[
+        str | None, about("The size of a query before --degrade. The default is up to 512x512.", "HxW")
+    ] = None,
     test_size: Annotated[str | None, about("Score on the centre of each test image.", "HxW")] = None,
-    test_count: Annotated[int | None, about("Test images. Default: all of --test, or some.", "N")] = None,
-    answers: Annotated[Answers | None, about("What the attack sees of a classifier. Default: scores.")] = None,
+    test_count: Annotated[
+        int | None, about("Use this many test images. By default all of --test are used.", "N")
+    ] = None,
+    answers: Annotated[Answers | None, about("What the attack sees of a classifier. The default is scores.")] = None,
     defence: Annotated[
-        list[str] | None, about("One from `list defences`, all, or FILE.py:NAME. Repeatable.", "SPEC")
+        list[str] | None,
+        about(
+            "Weigh this defence: one from `copyrisk list defences`, all, or FILE.py:NAME. You can give several.", "SPEC"
+        ),
     ] = None,
     public: Annotated[
-        list[str] | None, about("A model that anyone can download, a folder of them, or none. Repeatable.", "MODEL")
+        list[str] | None,
+        about("A model that anyone can download, a folder of them, or none. You can give several.", "MODEL"),
     ] = None,
     recipe: Annotated[str | None, about("The attack: fast (the default), paper or FILE.py:NAME.", "RECIPE")] = None,
-    student: Annotated[str | None, about("See `copyrisk list students`.", "NAME")] = None,
-    seconds: Annotated[float | None, about("Time to fit one copy, over all its rungs.", "S")] = None,
-    steps: Annotated[int | None, about("Steps instead of seconds: repeats exactly.", "N")] = None,
-    draws: Annotated[int | None, about("Copies to make, each from its own queries. Default: 1.", "K")] = None,
-    seed: Annotated[int | None, about("Seeds every random choice. Default: 0.", "N")] = None,
+    student: Annotated[
+        str | None, about("The network that the copy is. `copyrisk list students` names them.", "NAME")
+    ] = None,
+    seconds: Annotated[float | None, about("Fit each copy for this many seconds in all.", "S")] = None,
+    steps: Annotated[int | None, about("Fit for this many steps instead, which repeats exactly.", "N")] = None,
+    draws: Annotated[
+        int | None, about("Make this many copies, each from its own queries. The default is 1.", "K")
+    ] = None,
+    seed: Annotated[int | None, about("The seed of every random choice. The default is 0.", "N")] = None,
     device: DeviceName = None,
-    threshold: Annotated[float | None, about("Fidelity that counts as copied. Default: the kind's.", "X")] = None,
+    threshold: Annotated[
+        float | None, about("The fidelity that counts as copied. Each kind has its own default.", "X")
+    ] = None,
     price: Annotated[float | None, about("What one request costs, in your own currency.", "P")] = None,
     fail_on: Annotated[Verdict | None, about("Exit with 1 at this verdict or a more severe one.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print result.json instead of a summary.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Say how many queries would be sent.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say how many queries would be sent, and send none.")] = False,
     **url: Any,
 ) -> None:
     """Copy a model from its answers, and say how well that went."""
@@ -137,12 +170,12 @@ def apply(
 @app.command()
 def export(
     run: RunFolder,
-    file: Annotated[Path, Argument(metavar="FILE.onnx")],
+    file: Annotated[Path, Argument(metavar="FILE.onnx", help="The file to write.")],
     draw: DrawNumber = 1,
     views: Views = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write an audit's copy as ONNX: with free sizes if it gives pictures."""
+    """Write an audit's copy as ONNX."""
     exported = copyrisk.export(run, file, draw=draw, views=views, overwrite=overwrite)
     say(f"Wrote {exported.path}. Its output is within {exported.difference:.1g} of the copy's.")
 
@@ -168,7 +201,9 @@ def panels(
     file: Annotated[Path, Argument(help="A PDF or a picture.")],
     page: Annotated[int, Option(metavar="N", help="The page of a PDF.")] = 1,
     image: Annotated[int | None, about("Only this one of the page's images.", "N")] = None,
-    crop: Annotated[list[str] | None, about("A panel, in pixels. Repeatable.", "LEFT,TOP,WIDTH,HEIGHT")] = None,
+    crop: Annotated[
+        list[str] | None, about("A panel, in pixels. You can give several.", "LEFT,TOP,WIDTH,HEIGHT")
+    ] = None,
     out: Annotated[Path | None, about("Write panel-1.png and so on here.", "DIR")] = None,
 ) -> None:
     """List or extract the panels of a published figure, for `audit --pair`."""

@@ -12,11 +12,12 @@ import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.feed import given_feed
+from copyrisk.cli.groups import Grouped
 from copyrisk.cli.output import progress_display, say, say_json
 from copyrisk.errors import InputError
 
 
-@app.command()
+@app.command(cls=Grouped)
 @with_url_options
 def compare(
     model: Annotated[str, Argument(help="Your own model, without its mark. The feed's options are for this.")],
@@ -24,14 +25,26 @@ def compare(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write to. The same command resumes it.")],
     images: Annotated[Path | None, about("Ordinary inputs, which both are asked about.", "PATH")] = None,
     customers: Annotated[Path | None, about("A file with one name on each line.", "FILE")] = None,
-    public: Annotated[list[str] | None, about("A model that anyone can download. Repeatable.", "MODEL")] = None,
+    public: Annotated[
+        list[str] | None, about("A model that anyone can download. You can give several.", "MODEL")
+    ] = None,
     run: Annotated[Path | None, Option("--run", metavar="RUN", help="Take the feed and kind from this audit.")] = None,
-    kind: Annotated[str | None, about("The kind of model. Default: what its answers show.", "KIND")] = None,
+    kind: Annotated[str | None, about("The kind of model. By default its answers show it.", "KIND")] = None,
     degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
-    queries: Annotated[int | None, about("Requests to the suspect. Default: 48, or 1,000 for classes.", "N")] = None,
-    steps: Annotated[int | None, about("Effort for an unmarked copy to compare pictures with. 0: none.", "N")] = None,
+    queries: Annotated[
+        int | None,
+        about(
+            "Send the suspect this many requests. By default, pictures get 48 and classes get 1,000.",
+            "N",
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        about("Fit an unmarked copy for this many steps, to compare pictures with. With 0, none is fitted.", "N"),
+    ] = None,
     suspect_feed: Annotated[
-        list[str] | None, about("A feed option for the suspect, as in input-range=0:255. Repeatable.", "NAME=VALUE")
+        list[str] | None,
+        about("A feed option for the suspect, as in input-range=0:255. You can give several.", "NAME=VALUE"),
     ] = None,
     fresh: Fresh = False,
     device: DeviceName = None,

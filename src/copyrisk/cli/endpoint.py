@@ -14,25 +14,30 @@ from copyrisk.targets.http.options import AnswerType, Encoding, Endpoint, Protoc
 
 
 def _options(
-    protocol: Annotated[ProtocolName | None, about("URL: how to ask. Default: auto.")] = None,
-    field: Annotated[str | None, about("URL: the form field or JSON path for the image.", "NAME")] = None,
-    encoding: Annotated[Encoding | None, about("URL: how the image is written in JSON. Default: base64.")] = None,
+    protocol: Annotated[ProtocolName | None, about("How the service is asked. By default it is guessed.")] = None,
+    field: Annotated[str | None, about("The form field or JSON path that takes the image.", "NAME")] = None,
+    encoding: Annotated[Encoding | None, about("How the image is written in JSON. The default is base64.")] = None,
     send: Annotated[
-        list[str] | None, about("URL: a constant form field or JSON value. Repeatable.", "NAME=VALUE")
+        list[str] | None, about("Send this form field or JSON value too. You can give several.", "NAME=VALUE")
     ] = None,
-    api_name: Annotated[str | None, about("URL: the function of a Gradio app.", "NAME")] = None,
-    answer_path: Annotated[str | None, about("URL: where a JSON reply has the answer.", "PATH")] = None,
-    answer_type: Annotated[AnswerType | None, about("URL: what an answer's numbers are, if in doubt.")] = None,
-    poll: Annotated[str | None, about("URL: a job's address, if none is given: '/jobs/{id}'.", "TEMPLATE")] = None,
-    allow_host: Annotated[list[str] | None, about("URL: follow links to this host too. Repeatable.", "HOST")] = None,
-    header: Annotated[list[str] | None, about("URL: an extra header. Repeatable.", "'NAME: VALUE'")] = None,
-    rate: Annotated[float | None, about("URL: most requests a second.", "R")] = None,
-    concurrency: Annotated[int | None, about("URL: most requests at a time. Default: 4.", "N")] = None,
-    timeout: Annotated[float | None, about("URL: seconds to wait for a reply. Default: 120.", "S")] = None,
-    retries: Annotated[int | None, about("URL: further tries after a fault. Default: 5.", "N")] = None,
-    backoff: Annotated[float | None, about("URL: seconds before the first retry. Default: 0.5.", "S")] = None,
+    api_name: Annotated[str | None, about("The function to call in a Gradio app.", "NAME")] = None,
+    answer_path: Annotated[str | None, about("Where the answer lies in a JSON reply.", "PATH")] = None,
+    answer_type: Annotated[AnswerType | None, about("What an answer's numbers are, if that is in doubt.")] = None,
+    poll: Annotated[str | None, about("Where to ask about a job, as in '/jobs/{id}'.", "TEMPLATE")] = None,
+    allow_host: Annotated[
+        list[str] | None, about("Follow links to this host too. You can give several.", "HOST")
+    ] = None,
+    header: Annotated[list[str] | None, about("Send this header too. You can give several.", "'NAME: VALUE'")] = None,
+    rate: Annotated[float | None, about("Send at most this many requests a second.", "R")] = None,
+    concurrency: Annotated[int | None, about("Send at most this many requests at once. The default is 4.", "N")] = None,
+    timeout: Annotated[float | None, about("Wait this many seconds for a reply. The default is 120.", "S")] = None,
+    retries: Annotated[int | None, about("Try again this often after a fault. The default is 5.", "N")] = None,
+    backoff: Annotated[float | None, about("Wait this long before the first retry. The default is 0.5.", "S")] = None,
 ) -> None:
     """Only its signature is used."""
+
+
+URL_OPTIONS = tuple(inspect.signature(_options).parameters)
 
 
 def with_url_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -44,7 +49,7 @@ def with_url_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def with_endpoint(target: str | None, given: dict[str, Any]) -> str | Endpoint | None:
-    chosen = {name: given[name] for name in inspect.signature(_options).parameters if given[name] not in (None, [])}
+    chosen = {name: given[name] for name in URL_OPTIONS if given[name] not in (None, [])}
     if target and "://" in target:
         return _endpoint(target, **chosen)
     if chosen:

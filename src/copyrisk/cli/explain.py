@@ -12,10 +12,11 @@ import copyrisk
 from copyrisk.cli.app import DeviceName, Fresh, about, app
 from copyrisk.cli.endpoint import with_endpoint, with_url_options
 from copyrisk.cli.feed import given_feed
+from copyrisk.cli.groups import Grouped
 from copyrisk.cli.output import progress_display, say, say_json
 
 
-@app.command()
+@app.command(cls=Grouped)
 @with_url_options
 def explain(
     target: Annotated[str, Argument(help="A model's file, file.py:name, hf:NAME or a URL.")],
@@ -24,11 +25,13 @@ def explain(
     run: Annotated[Path | None, Option("--run", metavar="RUN", help="Take this audit's copy, and make none.")] = None,
     degrade: Annotated[str | None, about("Degrade clean images before they are sent, as in noise:25.", "SPEC")] = None,
     probes: Annotated[int, Option(metavar="N", help="Queries with one pixel changed.")] = 32,
-    probe_size: Annotated[int | None, about("A probe's side, as sent. Default: up to 128.", "N")] = None,
-    query_size: Annotated[str | None, about("Before degradation. Default: up to 512x512.", "HxW")] = None,
-    seconds: Annotated[float | None, about("Time to fit the copy. Default: 20.", "S")] = None,
-    steps: Annotated[int | None, about("Steps instead of seconds: repeats exactly.", "N")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Seeds every random choice.")] = 0,
+    probe_size: Annotated[int | None, about("A probe's side, as sent. The default is up to 128.", "N")] = None,
+    query_size: Annotated[
+        str | None, about("The size of a query before --degrade. The default is up to 512x512.", "HxW")
+    ] = None,
+    seconds: Annotated[float | None, about("Time to fit the copy. The default is 20.", "S")] = None,
+    steps: Annotated[int | None, about("Fit for this many steps instead, which repeats exactly.", "N")] = None,
+    seed: Annotated[int, Option(metavar="N", help="The seed of every random choice.")] = 0,
     fresh: Fresh = False,
     device: DeviceName = None,
     as_json: Annotated[bool, Option("--json", help="Print explain.json instead of a summary.")] = False,
