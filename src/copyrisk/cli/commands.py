@@ -34,7 +34,7 @@ def demo(out: Annotated[Path, Option(metavar="RUN", help="The run folder.")] = P
     with progress_display() as progress:
         result = copyrisk.demo(out, progress=progress)
     show_result(result)
-    say(f"What would a copy cost, at {result.price} a request? {page_of(result).brief.price}")
+    say(f"What does a copy cost, at {result.price} a request? {page_of(result).brief.price}")
 
 
 @app.command()

@@ -50,7 +50,7 @@ class Brief:
             return "Nothing, since no request is needed."
         if result.needed or result.verdict == "copied":
             unpriced = " To see that as money, repeat the audit with --price." * (result.price is None)
-            return f"It takes {wording.price(result)}.{unpriced}"
+            return f"One that is close enough to count takes {wording.price(result)}.{unpriced}"
         money = "" if result.price is None else f" ({wording.money(result.queries * result.price)})"
         return f"That is not known. This attack did not get a full copy from {wording.requests(result.queries)}{money}."
 
@@ -100,7 +100,11 @@ class Brief:
             + f"This attack fell short with {safe:,}. " * bool(safe)
             + "The command copyrisk watch shows how many of your customers are past that."
         )  # fmt: skip
-        yield "Pricing", f"For a copy to cost {DETERRENT:,}, each request would have to cost {DETERRENT / needed:,.2f}."
+        yield "Pricing", (
+            "It does not help either. " * (needed < FEW_REQUESTS)
+            + f"To make a copy cost {DETERRENT:,} in your currency, you would have to charge "
+            + f"{DETERRENT / needed:,.2f} for each request."
+        )  # fmt: skip
         yield "Defences", self._defences()
         yield "Tracing", self._mark()
 

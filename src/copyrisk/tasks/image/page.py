@@ -26,7 +26,7 @@ class ImagePage(Page):
         if not effect or effect.copied is None or effect.baseline is None:
             return super().in_plain_words()
         copy, free = (PER_CENT.show(max(share, 0)) for share in (effect.copied, effect.baseline))
-        return f"reproduces {copy} of what the model does to a picture", f"reproduces {free} of it"
+        return f"reproduces {copy} of what the model does to a picture", f"reproduces {free} of what the model does"
 
     def key_figures(self) -> list[Figure]:
         fidelity, *figures = super().key_figures()

@@ -65,7 +65,7 @@ class TransferRecipe(Recipe):
         return queries
 
     def prepare(self, pool: Pool) -> None:
-        for name in ("timm", "sklearn.metrics"):
+        for name in ("timm", "sklearn.metrics", "scipy.optimize"):
             import_module(name)
         for repository in (pretrained.RESNET, pretrained.DINO):
             pretrained.available(repository)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import torch
-from scipy.optimize import nnls
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -87,6 +86,8 @@ class VectorFit(Fit):
 
 def _stacked_heads(features: list[Tensor], wanted: Tensor, folds: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """A head on each backbone, blended by their guesses at unseen answers: weight, bias and those guesses."""
+    from scipy.optimize import nnls
+
     heads, mean = [ridge(one, wanted, folds) for one in features], wanted.mean(0)
     guesses = torch.stack([head.unseen - mean for head in heads])
     shares = torch.tensor(nnls(guesses.flatten(1).T.double(), (wanted - mean).flatten().double())[0]).float()
