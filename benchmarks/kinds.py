@@ -6,17 +6,25 @@ implies. The figure is then worked out again from `apply`'s files and the answer
 
 import argparse
 import runpy
+import socket
+import string
 import tempfile
+import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import tifffile
 import torch
+import uvicorn
 from common import header, row, timed_command
-from PIL import Image
+from fastapi import FastAPI, Request, Response
+from PIL import Image, ImageDraw
 from rows import audit
 from sklearn.metrics import jaccard_score
+from torchvision.transforms.functional import to_pil_image, to_tensor
 
 from copyrisk.images.pixels import Range, Ranges, with_channels
 from copyrisk.images.read import read_pages
@@ -44,6 +52,7 @@ class Row:
     floor: float | str = "–"
     goal: float | str = "–"
     grey: bool = False
+    text: bool = False  # whether words are written over the photographs
 
 
 ROWS = {
@@ -69,6 +78,7 @@ ROWS = {
         "ppocr_det.onnx",
         "--mean 0.406,0.456,0.485 --std 0.225,0.224,0.229 --channel-order bgr --kind mask",
         (320, 320),
+        text=True,
     ),
     "upydnet": Row("upydnet.py:model", "--kind map", (48, 48)),
     "dinov2": Row("hf:facebook/dinov2-small", "", None, ("coco/pool/*", 64), ("coco/test/*", 64)),
@@ -89,6 +99,10 @@ def write_images(data, spec, part, folder, rng):
             left, top = rng.uniform(0, image.width - width), rng.uniform(0, image.height - height)
             box = left, top, left + width, top + height
         image = image.resize(spec.size[::-1], Image.Resampling.BILINEAR, box) if spec.size else image
+        for _ in range(rng.integers(1, 6) if spec.text else 0):
+            word = "".join(rng.choice(list(string.ascii_letters), rng.integers(3, 12)))
+            place, colour = tuple(rng.uniform(0, 0.85, 2) * image.size), tuple(rng.choice([0, 255], 3).tolist())
+            ImageDraw.Draw(image).text(place, word, colour, font_size=int(rng.integers(12, 40)))
         image.save(folder / f"{index:04}.png", compress_level=1)
     return folder
 
@@ -122,6 +136,10 @@ def measure(name, data, work, effort, check):
     if check and (answer := runpy.run_path(str(reference)).get(name)):
         timed_command("apply", work / "run", tests, "--out", work / "applied")
         outsiders = f"{outsiders_figure(result['kind'], answer, tests, work / 'applied'):.3f}"
+    show(name, spec, result, timed, outsiders)
+
+
+def show(name, spec, result, timed, outsiders):
     figures = (f"{result[figure]['value']:.3f}" for figure in ("baseline", "fidelity"))
     beside = ", ".join(f"{key} {one['copied']:.2f}" for key, one in result["details"]["beside"].items())
     curve = ", ".join(f"{point['queries']}: {point['value']:.2f}" for point in result["curve"])
@@ -142,10 +160,39 @@ def measure(name, data, work, effort, check):
     )
 
 
+@contextmanager
+def remover(data):
+    """The URL of a FastAPI app that answers with RGBA cut-outs of whatever DeepLabV3 finds."""
+    app, model = FastAPI(), runpy.run_path(str(data / "published/reference.py"))["deeplabv3"]
+
+    @app.post("/")
+    async def cut_out(request: Request):
+        image, file = Image.open(BytesIO(await request.body())).convert("RGB"), BytesIO()
+        background = model(to_tensor(image.resize((257, 257)))[None])[0, :1]
+        image.putalpha(to_pil_image(1 - background).resize(image.size))
+        image.save(file, "PNG", compress_level=1)
+        return Response(file.getvalue(), media_type="image/png")
+
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        threading.Thread(target=server.run, args=([listening],), daemon=True).start()
+        yield f"http://127.0.0.1:{listening.getsockname()[1]}/"
+        server.should_exit = True
+
+
+def measure_remover(data, work):
+    """With no options, on photographs that are enlarged to six megapixels."""
+    spec = Row("", "", (2000, 3000))
+    images = write_images(data, spec, ("coco/pool/*", 64), work / "photos", None)
+    with remover(data) as url:
+        result, timed = audit(url, "--images", images, "--out", work / "run")
+    show("remover", spec, result, timed, "–")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"any of {', '.join(ROWS)}")
+    parser.add_argument("rows", nargs="*", default=[*ROWS, "remover"], help=f"any of {', '.join(ROWS)}, remover")
     parser.add_argument("--seconds", type=float, default=SECONDS)
     parser.add_argument("--no-check", action="store_true", help="leave out the figure from apply's files")
     parser.add_argument("--keep", type=Path, help="a new folder for the runs, which are otherwise deleted")
@@ -155,4 +202,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.rows:
             (work := (arguments.keep or Path(scratch)) / name).mkdir(parents=True)
+            if name == "remover":
+                measure_remover(arguments.data, work)
+                continue
             measure(name, arguments.data.resolve(), work, ("--seconds", arguments.seconds), not arguments.no_check)

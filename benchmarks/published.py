@@ -22,6 +22,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import kinds
 import numpy as np
 import torch
 from common import header, row
@@ -48,7 +49,8 @@ JOBS = {
     **dict.fromkeys(["cifar10", "tiny_resnet", "tiny_resnet_int8"], ("label", "cifar10")),
     **dict.fromkeys(["mnist", "mnist_winml"], ("label", "images/mnist/t10k-images-idx3-ubyte.gz")),
     **dict.fromkeys(["nuclei", "nuclei_torchscript"], ("mask", "images/nuclei")),
-    **dict.fromkeys(["deeplabv3", "ppocr_det"], ("mask", "images/coco/pool")),
+    "deeplabv3": ("mask", "images/coco/pool"),
+    "ppocr_det": ("mask", "text"),
     "ldc": ("map", "images/coco/pool"),
     "reid": ("embedding", "images/coco/pool"),
     "squeezenet_fp16": ("label", "images/imagenet300"),
@@ -156,6 +158,9 @@ def main():
         for model in (path for path in models if not arguments.names or path.stem in arguments.names):
             kind, folder = JOBS.get(model.stem, ("other", "images/coco/pool"))
             images = Path(scratch, "test.npz") if folder == "cifar10" else arguments.data / folder
+            if folder == "text":
+                part, rng = ("coco/pool/*", 32), np.random.default_rng(0)
+                images = kinds.write_images(arguments.data, kinds.ROWS[model.stem], part, Path(scratch, folder), rng)
             outcome, evidence = judge(model, images, kind, references[model.stem])
             row(f"`{model.name}`", kind, outcome, evidence, probing_seconds(model, images))
             outcomes.append((kind, outcome))

@@ -52,3 +52,13 @@ def test_a_constant_target_stops_as_degenerate(tmp_path, kind, zeros):
 def test_a_copy_without_its_backbones_gives_no_comfort(tmp_path):
     result = audit(lambda x: (x[:, :1] * 1e4).sin().mean((2, 3)), tmp_path, kind="number")
     assert result.verdict == "unscored" and "could not download ResNet-18 and DINOv2-small" in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize("scale", [1, 10])
+def test_small_values_from_a_model_of_bytes_are_not_taken_for_class_numbers(tmp_path, scale):
+    def depth(x):
+        return scale * (x[:, :1] / 255) ** 2
+
+    with pytest.raises(copyrisk.TargetError, match="--kind map or --kind mask"):
+        audit(depth, tmp_path, input_range="0:255")
+    assert audit(depth, tmp_path, input_range="0:255", kind="map").verdict == "copied"

@@ -22,6 +22,7 @@ from copyrisk.tasks.likeness import MOST_CLASSES, is_two_toned, keeps_colours, l
 EXAMINED, SIDE = 12, 512  # answers, and pixels a side to which each is thinned
 FLAT = 2.5 / 255  # from the darkest value of a channel to its brightest
 NEARLY_ALL = 0.9
+CRUSHED = 0.15  # of the queries' brightest value
 # Shares of an answer's detail that a mix of its query's channels explains. Restoration and retouching models reach
 # 0.8 or more and masks up to 0.55, while depth and edge maps stay under 0.05.
 FOLLOWS, UNRELATED = 0.7, 0.2
@@ -68,6 +69,8 @@ def doubts(store: Store) -> Iterator[Doubt]:
             yield Doubt(Concern.FAULT, "every answer is its own query, unchanged", cause)
     elif any(Flag.ALPHA in one.reply.flags for one in exchanges) and all(map(keeps_colours, exchanges)):
         yield like("cut-outs, whose alpha is a mask", "mask")
+    elif _were_crushed(exchanges, examples):
+        yield like("maps or masks whose values are far smaller than those of the input", "map", "mask")
     elif _are_class_numbers([picture_in(one) for one in exchanges]):
         yield like("masks, with a class number for each pixel", "mask")
     elif len(varied) <= (1 - NEARLY_ALL) * len(examples):
@@ -92,6 +95,14 @@ def inflated_by_unchanged(answers: StoredImages, threshold: float) -> Iterator[D
             f"copy, although it reaches only {changed:.1f} dB on the others"
         )
         yield Doubt(Concern.FAULT, finding, "give --test images in which the model has something to change")
+
+
+def _were_crushed(exchanges: Sequence[Exchange], examples: Sequence[Example]) -> bool:
+    """Whether one plane of metres, chances or logits may have been read as a picture whose white is 255."""
+    converted = all(Flag.CONVERTED in one.reply.flags for one in exchanges)
+    planes = all((one.query.shape[2], one.answer.shape[2]) == (3, 1) for one in examples)
+    brightest = max(one.answer.max() for one in examples)
+    return converted and planes and 0 < brightest < CRUSHED * max(one.query.max() for one in examples)
 
 
 def _are_class_numbers(answers: Sequence[Pixels]) -> bool:
