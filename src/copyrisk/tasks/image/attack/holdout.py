@@ -31,7 +31,8 @@ class Released(State):
 class Holdout:
     """The newest answers are held out, since the `previous` copy has learned from the first `below`.
 
-    With fewer than four answers, validation is on scattered blocks of them.
+    With fewer than four scenes, validation is on scattered blocks of the answers. A variation of an image is no new
+    scene, and would reward a fit for learning that image by heart.
     """
 
     def __init__(
@@ -41,7 +42,9 @@ class Holdout:
         count = len(self.data.stored)
         self._below = min(below, count)
         self._new = range(max(below, count - MOST_HELD, 1), count)
-        self.held = self._new[len(self._new) - min(len(self._new), count // HELD_SHARE) :]
+        origins = [origin or place for place, origin in enumerate(self.data.origins)] or range(count)
+        held = count // HELD_SHARE if len(set(origins)) >= HELD_SHARE else 0
+        self.held = self._new[len(self._new) - min(len(self._new), held) :]
         self.sampler, self.released = Sampler(self.data, side, device, self.held), Released()
         self.rounding = max(self.data.quantum, 2**-16) ** 2 / 12  # the squared error of storing an answer
         self.follow_state()

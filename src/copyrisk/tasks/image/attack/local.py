@@ -42,18 +42,23 @@ class LocalStudent(Student):
             self.blueprint = self.blueprint.model_copy(update=_size(holdout, plan, previous))
         self._own, self.kept = own, list[augment.Change]()
         self._plain = False  # whether held-out images have shown that augmentation does not pay
+        # Only new scenes can overrule the rung below, since a few blocks may show nothing to restore.
+        self._suited = bool(previous and previous.blueprint.suited and not holdout.held)
         self.model, self.fallback, self.new_task = self._started()
         # The start is chosen again if its guesses show a watermark or JPEG, since those may have misled the choice.
         if holdout.clean(self.fallback if self.new_task else self.model, 0):
             self.model, self.fallback, self.new_task = self._started()
         self.untrained = copy.deepcopy(self.model)
         ahead = previous and isinstance(previous.model, Corrected) and previous.model.views
-        if previous and ahead and previous.blueprint.student == student:
+        # Without new scenes, a restorer would be drawn further from its pretrained start at each rung, and unchecked.
+        checked = holdout.held or self.new_task or holdout.data.geometry.scale > 1
+        if previous and ahead and checked and previous.blueprint.student == student:
             self._take_up(previous)
 
     @property
     def current(self) -> Trained:
         found = {"edges": self.model.base.edges, "views": self.model.views, "plain": self._plain}
+        found["suited"] = not self.new_task
         return Trained(self.model, self.blueprint.model_copy(update=found), self._account())
 
     def train(self, budget: Budget, share: float, final: bool) -> None:
@@ -138,7 +143,7 @@ class LocalStudent(Student):
             assert isinstance(pretrained, UNet)
             model.net.inherit(pretrained)
         model.to(self.holdout.device).to(memory_format=torch.channels_last)
-        return model, *begin(model.eval(), data, self.sampler, check)
+        return model, *begin(model.eval(), data, self.sampler, check, self._suited)
 
     def _take_up(self, previous: Trained) -> None:
         model, earlier = copy.deepcopy(self.model), previous.model

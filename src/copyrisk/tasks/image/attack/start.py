@@ -29,8 +29,13 @@ def best_pretrained(data: TrainingSet, check: Windows) -> Corrected:
 
 
 @torch.no_grad()
-def begin(model: Corrected, data: TrainingSet, sampler: Sampler, check: Windows) -> tuple[Filter, bool]:
-    """Set the model to the best start. Returns the best filter alone, and whether the task is a new one."""
+def begin(
+    model: Corrected, data: TrainingSet, sampler: Sampler, check: Windows, suited: bool = False
+) -> tuple[Filter, bool]:
+    """Set the model to the best start. Returns the best filter alone, and whether the task is a new one.
+
+    With `suited`, the pretrained network is already known to help.
+    """
     train = sampler.training(min(int(sampler.areas.sum()) // sampler.side**2 * 3, 32), edge=REACH)
     filters = [each.to(check.x.device) for each in classical(data.geometry, data.colour).values()]
 
@@ -48,7 +53,7 @@ def begin(model: Corrected, data: TrainingSet, sampler: Sampler, check: Windows)
 
     left = check.minus(model.net(check.x)) if isinstance(model.net, UNet) else check
     # It is enough that it helps a good part of the blocks: an odd texture can defeat it in the rest.
-    restores = bool((errors(filters[0], left) < 0.8 * errors(filters[0])).float().mean() >= 0.3)
+    restores = suited or bool((errors(filters[0], left) < 0.8 * errors(filters[0])).float().mean() >= 0.3)
     clearly = CLEARLY_IF_RESTORING if restores else CLEARLY
     plain = min(filters, key=lambda each: float(errors(each).mean()) * (0.9 if each is filters[0] else 1))
     fallback = improved(plain, train, check)

@@ -29,6 +29,7 @@ class Blueprint(BaseModel):
     edges: str | None = None
     views: tuple[int, ...] = ()
     plain: bool = False  # whether it was found to do better without augmentation
+    suited: bool = False  # whether the pretrained network that it began from already suited the task
     members: int = 1  # of the tone student
     public: str | None = None  # the name of the public model that it is built on
     corrector: "Blueprint | None" = None  # of a network that corrects its answer
