@@ -175,9 +175,10 @@ def remover(data):
 
     server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listening:
-        threading.Thread(target=server.run, args=([listening],), daemon=True).start()
+        (thread := threading.Thread(target=server.run, args=([listening],), daemon=True)).start()
         yield f"http://127.0.0.1:{listening.getsockname()[1]}/"
         server.should_exit = True
+        thread.join()
 
 
 def measure_remover(data, work):
