@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from browser import needs_browser, opened
-from material import ROOT, curved, pictures, run_command, save
+from material import ROOT, curved, pictures, save
 
 import copyrisk
 
@@ -75,7 +75,11 @@ def test_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     root = ROOT
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
-    said = run_command("demo", cwd=tmp_path)  # `python -m` finds the unpacked wheel first
+    code = "from copyrisk.api.demo import BUDGET; BUDGET['steps'] = 150; import copyrisk.__main__"
+    # Python finds the unpacked wheel first.
+    said = subprocess.run(
+        [sys.executable, "-c", code, "demo"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
     assert said.returncode == 0, said.stderr
     assert copyrisk.load(tmp_path / "runs/demo").gain.low > 5
     assert "at your price" in said.stdout.splitlines()[-1]

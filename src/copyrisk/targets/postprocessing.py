@@ -21,7 +21,6 @@ LOG_ZERO = -104.0  # Its exponential is 0 in single precision.
 OVERSHOOT = 0.1  # of the range, by which a value may pass black or white and still count as in range
 FEW, MANY = 0.02, 1 / 3  # shares of an answer out of range that earn a warning, and that stop the audit
 MOST_PLANES = 256  # of a mask or a map
-CELL, FEWEST_CELLS = 32, 4  # Planes of such large cells, or of so few, are a detector's grid.
 CONVERTED = frozenset([Flag.CONVERTED])
 DARK = "Some answers are almost black. If the model's outputs run from 0 to 1, pass --output-range 0:1."
 CLIPPED = "Parts of some answers lie far outside the output range and were clipped. To keep them, widen --output-range."
@@ -144,10 +143,9 @@ def as_image(output: NDArray[Any], sent: tuple[int, ...], feed: Feed) -> NDArray
     fitting = [each for each in layouts if whole_scale(sent, each.shape[:2])]
     alike = [each for each in layouts if _in_proportion(sent, each.shape)]
     image = fitting[0] if fitting else alike[0] if alike else image if axes_of(image.shape) == "HWC" else first
-    cells = not fitting and min(image.shape[:2]) <= max(min(sent) / CELL, FEWEST_CELLS)
-    if image.shape[2] > (MOST_PLANES if (fitting or alike) and not cells else MAX_CHANNELS):
+    if image.shape[2] > (MOST_PLANES if fitting or alike else MAX_CHANNELS):
         raise Unmeasured(shape, "a detector's or a feature map")
-    if not fitting and image.shape[2] == 1 and max(image.shape[:2]) > 8 * min(image.shape[:2]) * max(sent) / min(sent):
+    if not (fitting or alike) and max(image.shape[:2]) > 8 * min(image.shape[:2]) * max(sent) / min(sent):
         raise Unmeasured(shape, "a detector's table of boxes")
     return _finite(image)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from copyrisk.atomic import replacing
 from copyrisk.outputs import written
+from copyrisk.reports import wording
 from copyrisk.reports.page import TEMPLATES
 from copyrisk.runs.result import Result
 from copyrisk.runs.tables import write_csv
@@ -41,7 +42,7 @@ def _risk(found: Watched, audit: Result) -> Iterator[str]:
     elif not found.needed:
         yield "No quota would matter, since the model can be imitated without a single request."
     else:
-        yield f"A copy needs about {found.needed:,} answers, and {_clients(holders)} already had as many."
+        yield f"A copy takes {wording.requests(found.needed)}, and {_clients(holders)} had made as many."
         if not quota.requests:
             yield "No quota is known to matter, since the audit's first copy already passed."
         elif quota.matters:

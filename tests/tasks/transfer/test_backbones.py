@@ -19,10 +19,8 @@ def online():
 
 
 def test_a_backbone_that_is_the_target_needs_no_query(tmp_path):
-    net, feed = (
-        timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval(),
-        pretrained.ImageNetInput((3, 224, 224), 224),
-    )
+    net, feed = timm.create_model("resnet18", num_classes=0).eval(), pretrained.ImageNetInput((3, 224, 224), 224)
+    pretrained.load_published(net, pretrained.RESNET)
 
     def service(x):
         return F.normalize(net(feed.inputs(F.interpolate(x, (224, 224), mode="bicubic"))))
