@@ -247,7 +247,7 @@ def speed():
 if __name__ == "__main__":
     USUAL = [
         "dctlsa:served,public,fast,scratch,flips,customer1,1,8,256,jpeg,two,four,strip,unmarked,other",
-        *(f"{name}:fast,scratch,customer1,1,two" for name in ("dncnn", "lytnet")),
+        *("dncnn:fast,scratch,1,two", "lytnet:fast,scratch,customer1,long,1,two"),
         *("grey:fast,scratch", "cifar10:fast,scratch,labels,unmarked", "reid:fast", "keys", "speed"),
     ]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

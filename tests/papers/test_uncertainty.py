@@ -94,4 +94,8 @@ def test_a_trained_target_knows_its_classes_and_its_kind_needs_no_query(tmp_path
     logits = onnx_session(tmp_path / "t.onnx").run(None, {"input": images.transpose(0, 3, 1, 2) / np.float32(255)})[0]
     assert logits.argmax(1).tolist() == labels.tolist()
     cost = copyrisk.dry_run(tmp_path / "t.onnx", images)
-    assert (cost.queries, cost.evaluation_queries, "image" in cost.otherwise) == (48, 16, False)
+    assert (cost.queries, cost.evaluation_queries, [*cost.otherwise]) == (
+        48,
+        16,
+        ["embedding", "multi-label", "number"],
+    )

@@ -68,7 +68,7 @@ def open_timm(name: str) -> HubTarget:
         model = timm.create_model(name, pretrained=True).eval().to(current_device())
     config = timm.data.resolve_model_data_config(model)
     feed, channels = Feed(UNIT, tuple(config["mean"]), tuple(config["std"])), config["input_size"][0]
-    kind = "classifier" if getattr(model, "num_classes", 1) else "embedding"
+    kind = "classifier" if model.num_classes else "embedding"
     profile = Profile(f"timm:{name}", of_object(model), channels, batch=BATCH, kind=kind, feed=feed, exact=True)
     target = HubTarget(model, timm.data.create_transform(**config), profile)
     target.origin = model

@@ -246,6 +246,8 @@ def test_a_timm_target_has_its_own_preprocessing(monkeypatch):
 @pytest.mark.parametrize(("mode", "shape"), [("center", (3, 8, 8)), ("squash", (3, 8, 24))])
 def test_the_copy_sees_the_part_of_an_image_that_a_hub_target_sees(tmp_path, monkeypatch, mode, shape):
     class Tint(torch.nn.Module):
+        num_classes = 3
+
         def forward(self, x):
             return strongest(x)
 
