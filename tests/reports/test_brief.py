@@ -29,6 +29,10 @@ def test_the_advice_follows_the_price():
     assert "under 256 requests" in many.advice["Quotas"] and "fell short with 64" in many.advice["Quotas"]
 
 
+def test_no_quota_is_advised_that_was_not_seen_to_hold():
+    assert "No limit is known" in brief(needed=Needed(queries=256), curve=CURVE[1:]).advice["Quotas"]
+
+
 def test_nothing_helps_against_what_is_free():
     free = brief(baseline=Baseline(name="a public model", value=35), needed=Needed(queries=1))
     assert list(free.advice) == ["Nothing helps"] and free.price.startswith("Nothing")

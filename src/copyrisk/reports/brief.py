@@ -92,14 +92,16 @@ class Brief:
     def _against_copies(self) -> Iterator[tuple[str, str]]:
         assert self.result.needed
         needed, safe = self.result.needed.queries, short_of(self.result.curve, self.result.needed)
-        yield "Quotas", (
-            f"They do not help, since a copy takes only {wording.requests(needed)}."
-            if needed < FEW_REQUESTS
-            else f"A limit must lie under {needed:,} requests for each customer, in all. "
-            + "Several accounts get round it. "
-            + f"This attack fell short with {safe:,}. " * bool(safe)
-            + "The command copyrisk watch shows how many of your customers are past that."
-        )  # fmt: skip
+        if needed < FEW_REQUESTS:
+            yield "Quotas", f"They do not help, since a copy takes only {wording.requests(needed)}."
+        elif not safe:
+            yield "Quotas", f"No limit is known to help, since even the first copy, from {needed:,} requests, passed."
+        else:
+            yield "Quotas", (
+                f"A limit must lie under {needed:,} requests for each customer, in all. Several accounts get round it. "
+                f"This attack fell short with {safe:,}. "
+                "The command copyrisk watch shows how many of your customers are past that."
+            )  # fmt: skip
         yield "Pricing", (
             "It does not help either. " * (needed < FEW_REQUESTS)
             + f"To make a copy cost {DETERRENT:,} in your currency, you would have to charge "
